@@ -1,0 +1,31 @@
+# What the folders under tests/ and examples/ share. Every test is a CTest test named PART.NAME.
+
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(CRITERION REQUIRED IMPORTED_TARGET criterion)
+if(NOT TENSORSPAN_HAS_CUDA)
+  message(FATAL_ERROR "The tests need cuda.h, for the fake driver. tools/dev test sets it up.")
+endif()
+
+find_program(TENSORSPAN_FRAMEWORKS_PYTHON python HINTS "${TENSORSPAN_DEPS}/frameworks/bin"
+             DOC "A Python that has pytest and every framework")
+
+# With this in its environment, a process loads the fake driver as libcuda.so.1.
+set(TENSORSPAN_FAKE_CUDA_DIR "${PROJECT_BINARY_DIR}/fake_cuda")
+set(TENSORSPAN_FAKE_CUDA_ENV "LD_LIBRARY_PATH=${TENSORSPAN_FAKE_CUDA_DIR}")
+
+# Criterion exits with 0 after a leak report unless the sanitizer aborts.
+set(TENSORSPAN_SANITIZER_ENV "ASAN_OPTIONS=abort_on_error=1:allocator_may_return_null=1"
+                             "UBSAN_OPTIONS=print_stacktrace=1:abort_on_error=1")
+
+# A Criterion suite on the fake driver: the test `name` ("core.dlpack"), with the label "c", and the
+# target test_<name> with underscores. It links the static core, so it can reach internals too.
+function(tensorspan_add_suite name)
+  string(REPLACE "." "_" target "test_${name}")
+  add_executable(${target} ${ARGN})
+  target_include_directories(${target} PRIVATE "${PROJECT_SOURCE_DIR}/core"
+                                               "${PROJECT_SOURCE_DIR}/tests")
+  target_link_libraries(${target} PRIVATE tensorspan::static fake_cuda PkgConfig::CRITERION)
+  add_test(NAME ${name} COMMAND ${target} --jobs 2)
+  set_tests_properties(${name} PROPERTIES LABELS c TIMEOUT 300
+                       ENVIRONMENT "${TENSORSPAN_FAKE_CUDA_ENV};${TENSORSPAN_SANITIZER_ENV}")
+endfunction()

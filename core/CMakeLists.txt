@@ -1,0 +1,23 @@
+# One set of objects makes both libraries. Each subfolder adds its sources to it.
+add_library(tensorspan_objects OBJECT)
+target_include_directories(tensorspan_objects PRIVATE .)
+target_link_libraries(tensorspan_objects PRIVATE tensorspan::headers)
+target_compile_options(tensorspan_objects PRIVATE -fno-semantic-interposition)
+if(TENSORSPAN_HAS_CUDA)
+  target_include_directories(tensorspan_objects SYSTEM PRIVATE "${TENSORSPAN_CUDA_INCLUDE_DIR}")
+endif()
+
+tensorspan_add_folders(.)
+
+add_library(tensorspan SHARED $<TARGET_OBJECTS:tensorspan_objects>)
+add_library(tensorspan_static STATIC $<TARGET_OBJECTS:tensorspan_objects>)
+add_library(tensorspan::tensorspan ALIAS tensorspan)
+add_library(tensorspan::static ALIAS tensorspan_static)
+foreach(library tensorspan tensorspan_static)
+  target_link_libraries(${library} PUBLIC tensorspan::headers PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+  set_target_properties(${library} PROPERTIES OUTPUT_NAME tensorspan)
+endforeach()
+set_target_properties(tensorspan PROPERTIES VERSION ${PROJECT_VERSION}
+                                            SOVERSION ${PROJECT_VERSION_MAJOR})
+# Deleters and worker threads run the core's code, so it stays when a host unloads its module.
+target_link_options(tensorspan PRIVATE "LINKER:-z,nodelete" "LINKER:-Bsymbolic-functions")

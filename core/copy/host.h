@@ -1,0 +1,11 @@
+/* Copies within memory that the CPU can reach. */
+#ifndef TSI_COPY_HOST_H
+#define TSI_COPY_HOST_H
+
+#include "copy/plan.h"
+
+/* Runs a plan, on at most `threads` threads (0: as many as the options allow and the size repays).
+ * Cannot fail: without memory or threads it takes a slower path. */
+void tsi_host_copy(const tsi_plan *plan, int32_t threads);
+
+#endif

@@ -1,0 +1,53 @@
+/* Controls of the fake CUDA driver, a libcuda.so.1 for tests.
+ *
+ * It has two GPUs, and its streams are as asynchronous as can be: queued work runs only when the
+ * host waits for it, or for something that is ordered after it. A query never moves it on. So a
+ * missing wait reads stale data every time. Device memory is ordinary host memory, which tests may
+ * read to see what has really happened. It proves nothing about hardware.
+ *
+ * Streams are plain pointers here (NULL or 1: the legacy stream of that GPU; 2: the thread's), so
+ * that any language can call these.
+ */
+#ifndef FAKE_CUDA_H
+#define FAKE_CUDA_H
+
+#include <stdint.h>
+
+#define FAKE_API __attribute__((visibility("default")))
+
+#define FAKE_GPUS 2
+
+/* Memory of a TSPAN_CUDA, TSPAN_PINNED or TSPAN_MANAGED kind, zeroed, in a GPU's primary context. */
+FAKE_API void *fake_cuda_alloc(int32_t gpu, int32_t device_type, int64_t bytes);
+FAKE_API void fake_cuda_free(void *address);
+
+/* A non-blocking stream. Any use after it is destroyed counts as a misuse. */
+FAKE_API void *fake_cuda_stream_create(int32_t gpu);
+FAKE_API void fake_cuda_stream_destroy(void *stream);
+
+/* Queue work, as a kernel launch would. */
+FAKE_API void fake_cuda_fill(int32_t gpu, void *stream, void *address, int32_t byte, int64_t bytes);
+FAKE_API void fake_cuda_copy(int32_t gpu, void *stream, void *to, const void *from, int64_t bytes);
+
+/* Lets one stream, and all that it waits for, finish. Not counted as a host wait. */
+FAKE_API void fake_cuda_finish(int32_t gpu, void *stream);
+
+/* Graph capture in global mode. Ending it gives 1 if the capture is still valid. */
+FAKE_API void fake_cuda_capture_begin(void *stream);
+FAKE_API int32_t fake_cuda_capture_end(void *stream);
+
+/* Counts since the process began. `what` is a driver function's plain name ("cuEventRecord"), or:
+ *   "calls"        all driver calls          "host waits"  calls that may block the host
+ *   "misuses"      a dead handle, a missing or wrong context, a wrong device
+ *   "allocations"  live ones                 "events"      live ones
+ *   "contexts 0", "contexts 1"               times that GPU's primary context was retained */
+FAKE_API int64_t fake_cuda_count(const char *what);
+
+/* Makes the nth driver call from now fail with that CUresult, once. 0 disarms it. Returns how many
+ * calls the previous setting still had to go: 0 if it fired. */
+FAKE_API int64_t fake_cuda_fail_call(int64_t nth, int32_t result);
+
+/* While set, cuStreamWaitEvent succeeds and does nothing: for showing that a test needs its wait. */
+FAKE_API void fake_cuda_drop_waits(int32_t drop);
+
+#endif
