@@ -74,7 +74,7 @@ static inline int32_t tsi_driver_status(CUresult result, const char *function, t
     tsi_driver_status(tsi_cu.function(__VA_ARGS__), #function, error)
 
 static inline CUstream tsi_cuda_stream(tspan_stream stream) {
-    return (CUstream)(intptr_t)stream; // NOLINT(performance-no-int-to-ptr)
+    return (CUstream)(intptr_t)stream;
 }
 
 /* Between enter and leave the site's context is current, and the thread is in relaxed capture mode,
