@@ -1,0 +1,2 @@
+target_sources(tensorspan_objects PRIVATE allocate.c route.c)
+add_subdirectory(gpu)
