@@ -1,2 +1,2 @@
-target_sources(tensorspan_objects PRIVATE allocate.c route.c)
-add_subdirectory(gpu)
+# The planner, the public call, and copies within host memory.
+target_sources(tensorspan_objects PRIVATE decode.c host.c into.c overlap.c plan.c threads.c)

@@ -1,0 +1,17 @@
+/* Whether items share bytes, within one tensor or between two. */
+#ifndef TSI_COPY_OVERLAP_H
+#define TSI_COPY_OVERLAP_H
+
+#include "tensorspan.h"
+
+/* The exact answer is NP-hard, so the search is bounded. Slices, steps, flips and permutations of a
+ * dense array never come near the bound. */
+enum tsi_overlap { TSI_DISJOINT, TSI_OVERLAPS, TSI_UNDECIDED };
+
+/* Both take tensors with at least one item. */
+enum tsi_overlap tsi_overlap_within(const tspan_info *info);
+
+/* The two have one shape and type. */
+enum tsi_overlap tsi_overlap_between(const tspan_info *first, const tspan_info *second);
+
+#endif
