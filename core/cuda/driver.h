@@ -37,8 +37,23 @@
     X(cuEventQuery)                                                                                \
     X(cuEventSynchronize)
 
+/* What sharing between processes needs. */
+#define TSI_DRIVER_SHARING(X)                                                                      \
+    X(cuDeviceGetUuid_v2)                                                                          \
+    X(cuMemGetAllocationGranularity)                                                               \
+    X(cuMemCreate)                                                                                 \
+    X(cuMemRelease)                                                                                \
+    X(cuMemExportToShareableHandle)                                                                \
+    X(cuMemImportFromShareableHandle)                                                              \
+    X(cuMemAddressReserve)                                                                         \
+    X(cuMemAddressFree)                                                                            \
+    X(cuMemMap)                                                                                    \
+    X(cuMemUnmap)                                                                                  \
+    X(cuMemSetAccess)                                                                              \
+    X(cuMemsetD8Async)
+
 /* NULL in the table when the driver lacks them. */
-#define TSI_DRIVER_OPTIONAL(X) X(cuCtxGetId)
+#define TSI_DRIVER_OPTIONAL(X) TSI_DRIVER_SHARING(X) X(cuCtxGetId)
 
 typedef struct tsi_driver {
 #define TSI_DRIVER_MEMBER(name) __typeof__(name) *(name);

@@ -1,0 +1,6 @@
+target_sources(tensorspan_objects PRIVATE memfd.c registry.c segment.c)
+if(TENSORSPAN_HAS_CUDA)
+  target_sources(tensorspan_objects PRIVATE vmm.c)
+else()
+  target_sources(tensorspan_objects PRIVATE vmm_absent.c)
+endif()
