@@ -6,6 +6,8 @@
 #ifndef TSI_SHARE_SEGMENT_H
 #define TSI_SHARE_SEGMENT_H
 
+#include <stddef.h>
+
 #include "tensor/tensor.h"
 
 typedef struct tsi_id {
