@@ -1,0 +1,25 @@
+include_guard(GLOBAL)
+
+if(Python_Development.Module_FOUND)
+  set(sources bridge.c buffer.c dlpack.c dtypes.c format.c interface.c interpreter.c lender.c
+              objects.c)
+  list(TRANSFORM sources PREPEND "${CMAKE_CURRENT_LIST_DIR}/")
+  add_library(tspan_cpython STATIC ${sources})
+  target_compile_definitions(tspan_cpython PUBLIC Py_LIMITED_API=0x030B0000)
+  target_include_directories(tspan_cpython PUBLIC "${CMAKE_CURRENT_LIST_DIR}")
+  target_include_directories(tspan_cpython SYSTEM PUBLIC ${Python_INCLUDE_DIRS})
+  target_link_libraries(tspan_cpython PUBLIC tensorspan::headers Threads::Threads)
+elseif(TENSORSPAN_TESTS)
+  message(FATAL_ERROR "The Python bridges need the headers of Python 3.11 or later.")
+else()
+  message(STATUS "tensorspan: no headers of Python 3.11 or later, so no Python bridges")
+endif()
+
+# tensorspan_add_bridge for a plugin built on cpython.h. It links no libpython: the process that
+# loads it supplies those symbols.
+function(tensorspan_add_python_bridge name)
+  if(TARGET tspan_cpython)
+    tensorspan_add_bridge(${name} ${ARGN})
+    target_link_libraries(tspan_bridge_${name} PRIVATE tspan_cpython)
+  endif()
+endfunction()

@@ -1,0 +1,116 @@
+/* A minimal DLPack producer, for consumers that take no bare capsule. */
+#include "cpython.h"
+
+typedef struct lender {
+    PyObject head;
+    tspan_tensor *tensor;
+    uint32_t flags;
+} lender;
+
+static void lender_dealloc(PyObject *object) {
+    PyObject *type = (PyObject *)Py_TYPE(object);
+    tpy_core->tensor_release(((lender *)object)->tensor);
+    PyObject_Free(object);
+    Py_DECREF(type);
+}
+
+static PyObject *lender_device(PyObject *object, PyObject *unused) {
+    (void)unused;
+    const tspan_info *info = tpy_core->tensor_info(((lender *)object)->tensor);
+    return Py_BuildValue("(ii)", info->device_type,
+                         info->device_type == TSPAN_CUDA ? info->device_id : 0);
+}
+
+static void *unlock(void) {
+    return PyEval_SaveThread();
+}
+
+static void relock(void *thread) {
+    PyEval_RestoreThread(thread);
+}
+
+/* Fills in what the keywords of __dlpack__ ask for. */
+static bool read_request(const tspan_info *info, PyObject *stream, PyObject *device, PyObject *copy,
+                         tspan_request *request) {
+    if (device != Py_None &&
+        !PyArg_Parse(device, "(ii)", &request->device_type, &request->device_id)) {
+        return false;
+    }
+    request->copy = copy == Py_True    ? TSPAN_COPY_ALWAYS
+                    : copy == Py_False ? TSPAN_COPY_NEVER
+                                       : (device != Py_None ? TSPAN_COPY_IF_NEEDED : 0);
+    if (stream == Py_None) {
+        int32_t place = request->device_type ? request->device_type : info->device_type;
+        request->stream = place == TSPAN_CUDA ? TSPAN_STREAM_LEGACY : TSPAN_STREAM_HOST;
+        return true;
+    }
+    if (tpy_take_int(Py_NewRef(stream), &request->stream) != TSPAN_OK) {
+        return false;
+    }
+    if (request->stream == 0 || request->stream < TSPAN_STREAM_UNORDERED) {
+        PyErr_SetString(PyExc_ValueError, "stream must be None, -1, 1, 2 or a stream's handle");
+        return false;
+    }
+    /* Nothing keeps a bare handle's stream alive. */
+    request->flags |= request->stream > TSPAN_STREAM_PER_THREAD ? TSPAN_TRANSIENT_STREAM : 0;
+    return true;
+}
+
+static PyObject *lender_dlpack(PyObject *object, PyObject *arguments, PyObject *keywords) {
+    static char *names[] = {"stream", "max_version", "dl_device", "copy", NULL};
+    const lender *self = (lender *)object;
+    PyObject *stream = Py_None;
+    PyObject *version = Py_None;
+    PyObject *device = Py_None;
+    PyObject *copy = Py_None;
+    int major = 0;
+    int minor = 0;
+    tspan_request request = {
+        .size = sizeof request, .flags = self->flags, .unlock = unlock, .relock = relock};
+    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "|$OOOO:__dlpack__", names, &stream,
+                                     &version, &device, &copy) ||
+        (version != Py_None && !PyArg_Parse(version, "(ii)", &major, &minor)) ||
+        !read_request(tpy_core->tensor_info(self->tensor), stream, device, copy, &request)) {
+        return NULL;
+    }
+    tspan_error error;
+    PyObject *capsule = NULL;
+    int32_t status = tpy_export_capsule(self->tensor, &request, major >= 1, &capsule, &error);
+    if (status != TSPAN_OK && status != TPY_RAISED) {
+        PyErr_Format(status == TSPAN_REFUSED     ? PyExc_BufferError
+                     : status == TSPAN_NO_MEMORY ? PyExc_MemoryError
+                                                 : PyExc_RuntimeError,
+                     "%s", error.message);
+    }
+    return capsule;
+}
+
+static PyObject *make_type(void) {
+    static PyMethodDef methods[] = {
+        {"__dlpack__", (PyCFunction)(void (*)(void))lender_dlpack, METH_VARARGS | METH_KEYWORDS,
+         "Exports the tensor as a DLPack capsule."},
+        {"__dlpack_device__", lender_device, METH_NOARGS, "The DLPack device type and id."},
+        {0},
+    };
+    static PyType_Slot slots[] = {
+        {Py_tp_dealloc, lender_dealloc},
+        {Py_tp_methods, methods},
+        {0},
+    };
+    static PyType_Spec spec = {"tensorspan.DLPackTensor", sizeof(lender), 0,
+                               Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION, slots};
+    return PyType_FromSpec(&spec);
+}
+
+PyObject *tpy_lender_of(tspan_tensor *tensor, uint32_t flags) {
+    static PyObject *type;
+    if (!type) {
+        type = make_type();
+    }
+    lender *self = type ? (lender *)PyType_GenericAlloc((PyTypeObject *)type, 0) : NULL;
+    if (self) {
+        self->tensor = tpy_core->tensor_retain(tensor);
+        self->flags = flags;
+    }
+    return (PyObject *)self;
+}

@@ -1,0 +1,173 @@
+/* Small helpers over Python objects. */
+#include "cpython.h"
+
+#include <string.h>
+
+#define NAME_SLOTS 128 /* far more than the names that any one bridge uses */
+
+static const char KEEPER_NAME[] = "tensorspan.tensor";
+
+PyObject *tpy_name(const char *name) {
+    static struct {
+        const char *name;
+        PyObject *string;
+    } names[NAME_SLOTS];
+
+    for (uintptr_t probe = 0; probe < NAME_SLOTS; probe++) {
+        size_t slot = ((uintptr_t)name + probe) % NAME_SLOTS;
+        if (names[slot].name == name) {
+            return names[slot].string;
+        }
+        if (!names[slot].name) {
+            PyObject *string = PyUnicode_InternFromString(name);
+            names[slot].name = string ? name : NULL;
+            names[slot].string = string;
+            return string;
+        }
+    }
+    return PyErr_NoMemory();
+}
+
+PyObject *tpy_get(PyObject *object, const char *name) {
+    PyObject *string = object ? tpy_name(name) : NULL;
+    return string ? PyObject_GetAttr(object, string) : NULL;
+}
+
+PyObject *tpy_get_optional(PyObject *object, const char *name) {
+    PyObject *value = tpy_get(object, name);
+    if (object && !value && PyErr_ExceptionMatches(PyExc_AttributeError)) {
+        PyErr_Clear();
+    }
+    return value;
+}
+
+PyObject *tpy_call_method(PyObject *object, const char *name) {
+    PyObject *string = object ? tpy_name(name) : NULL;
+    return string ? PyObject_CallMethodObjArgs(object, string, NULL) : NULL;
+}
+
+PyObject *tpy_get_path(PyObject *object, const char *path) {
+    Py_XINCREF(object);
+    while (object && *path) {
+        size_t length = strcspn(path, ".");
+        PyObject *name = PyUnicode_FromStringAndSize(path, (Py_ssize_t)length);
+        PyObject *member = name ? PyObject_GetAttr(object, name) : NULL;
+        Py_XDECREF(name);
+        Py_DECREF(object);
+        object = member;
+        path += length + (path[length] == '.');
+    }
+    return object;
+}
+
+PyObject *tpy_find(const char *module, const char *path) {
+    PyObject *imported = PyImport_ImportModule(module);
+    PyObject *found = tpy_get_path(imported, path);
+    Py_XDECREF(imported);
+    return found;
+}
+
+PyObject *tpy_find_loaded(const char *module, const char *name) {
+    /* Reading the dict, not the attribute, keeps a lazy module from loading. */
+    PyObject *loaded = PyDict_GetItemString(PyImport_GetModuleDict(), module);
+    if (!loaded || !PyModule_Check(loaded)) {
+        return NULL;
+    }
+    return PyDict_GetItemString(PyModule_GetDict(loaded), name);
+}
+
+int32_t tpy_take_int(PyObject *number, int64_t *value) {
+    if (!number) {
+        return TPY_RAISED;
+    }
+    *value = PyLong_AsLongLong(number);
+    Py_DECREF(number);
+    return *value == -1 && PyErr_Occurred() ? TPY_RAISED : TSPAN_OK;
+}
+
+int32_t tpy_take_address(PyObject *number, void **address) {
+    if (!number) {
+        return TPY_RAISED;
+    }
+    PyObject *index = number == Py_None ? PyLong_FromLong(0) : PyNumber_Index(number);
+    size_t value = index ? PyLong_AsSize_t(index) : (size_t)-1;
+    Py_XDECREF(index);
+    Py_DECREF(number);
+    *address = (void *)value;
+    return value == (size_t)-1 && PyErr_Occurred() ? TPY_RAISED : TSPAN_OK;
+}
+
+int32_t tpy_take_bool(PyObject *object, bool *value) {
+    if (!object) {
+        return TPY_RAISED;
+    }
+    int truth = object == Py_False ? 0 : PyObject_IsTrue(object);
+    Py_DECREF(object);
+    *value = truth > 0;
+    return truth < 0 ? TPY_RAISED : TSPAN_OK;
+}
+
+int32_t tpy_return(PyObject *result, void **object) {
+    if (!result) {
+        return TPY_RAISED;
+    }
+    *object = result;
+    return TSPAN_OK;
+}
+
+PyObject *tpy_tuple_of(const int64_t *values, int32_t count) {
+    PyObject *tuple = PyTuple_New(count);
+    for (int32_t i = 0; tuple && i < count; i++) {
+        PyObject *value = PyLong_FromLongLong(values[i]);
+        if (!value || PyTuple_SetItem(tuple, i, value) != 0) {
+            Py_CLEAR(tuple);
+        }
+    }
+    return tuple;
+}
+
+int32_t tpy_read_axes(PyObject *sequence, const char *name, int64_t *values, int32_t *count,
+                      tspan_error *error) {
+    if (!sequence) {
+        return TPY_RAISED;
+    }
+    bool is_tuple = PyTuple_Check(sequence);
+    if (!is_tuple && !PyList_Check(sequence)) {
+        return tpy_fail(error, TSPAN_INVALID, "%s must be a tuple of integers", name);
+    }
+    Py_ssize_t length = is_tuple ? PyTuple_Size(sequence) : PyList_Size(sequence);
+    if (length > TSPAN_MAX_NDIM) {
+        return tpy_fail(error, TSPAN_INVALID, "%s has %zd axes; the most is %d", name, length,
+                        TSPAN_MAX_NDIM);
+    }
+    for (Py_ssize_t i = 0; i < length; i++) {
+        PyObject *item = is_tuple ? PyTuple_GetItem(sequence, i) : PyList_GetItem(sequence, i);
+        if (tpy_take_int(Py_XNewRef(item), &values[i]) != TSPAN_OK) {
+            return tpy_catch(error, TSPAN_INVALID, name);
+        }
+    }
+    *count = (int32_t)length;
+    return TSPAN_OK;
+}
+
+static void keeper_destroy(PyObject *keeper) {
+    tpy_core->tensor_release(PyCapsule_GetPointer(keeper, KEEPER_NAME));
+}
+
+PyObject *tpy_keeper_of(tspan_tensor *tensor) {
+    PyObject *keeper = PyCapsule_New(tensor, KEEPER_NAME, keeper_destroy);
+    if (keeper) {
+        tpy_core->tensor_retain(tensor);
+    }
+    return keeper;
+}
+
+void tpy_stream_is_permanent(void *context) {
+    (void)context;
+}
+
+int32_t tpy_refuse_gradients(tspan_error *error) {
+    return tpy_fail(error, TSPAN_REFUSED,
+                    "the tensor needs gradients, which would not follow it; pass detach=True "
+                    "(TSPAN_DETACH) to share its values alone");
+}

@@ -1,0 +1,109 @@
+/* Any Python object that speaks a tensor protocol, when no framework's bridge claims it. */
+#include "cpython.h"
+
+/* Looks at the class first, since merely reading such a property can be costly, or raise. */
+static bool has_attribute(PyObject *object, const char *name) {
+    PyObject *string = tpy_name(name);
+    if (!string) {
+        PyErr_Clear();
+        return false;
+    }
+    return PyObject_HasAttr((PyObject *)Py_TYPE(object), string) ||
+           PyObject_HasAttr(object, string);
+}
+
+static int32_t recognise(void *object) {
+    if (PyType_Check((PyObject *)object)) {
+        return 0; /* a class has its instances' attributes */
+    }
+    return PyCapsule_CheckExact((PyObject *)object) || PyObject_CheckBuffer(object) ||
+           has_attribute(object, "__dlpack__") ||
+           has_attribute(object, "__cuda_array_interface__") ||
+           has_attribute(object, "__array_interface__") ||
+           tpy_exchange_of((PyObject *)Py_TYPE((PyObject *)object)) != NULL;
+}
+
+static int32_t import_exchange(PyObject *object, const DLPackExchangeAPI *exchange,
+                               tspan_tensor **tensor, tspan_error *error) {
+    DLManagedTensorVersioned *managed = NULL;
+    if (exchange->managed_tensor_from_py_object_no_sync(object, &managed) != 0 || !managed) {
+        return TPY_RAISED;
+    }
+    tspan_owner terms = {.size = sizeof terms};
+    if (managed->version.major == DLPACK_MAJOR_VERSION) {
+        DLDevice device = managed->dl_tensor.device;
+        if (device.device_type == kDLCUDA &&
+            tpy_exchange_stream(exchange, device.device_id, &terms.stream) != TSPAN_OK) {
+            int32_t status = tpy_catch(error, TSPAN_FRAMEWORK, "current_work_stream");
+            if (managed->deleter) {
+                managed->deleter(managed);
+            }
+            return status;
+        }
+    }
+    return tpy_import_managed(managed, &terms, tensor, error);
+}
+
+static int32_t import_without_dlpack(PyObject *object, tspan_tensor **tensor, tspan_error *error) {
+    const tspan_owner terms = {.size = sizeof terms};
+    int32_t status;
+    PyObject *interface = has_attribute(object, "__cuda_array_interface__")
+                              ? tpy_get_optional(object, "__cuda_array_interface__")
+                              : NULL;
+    if (interface || PyErr_Occurred()) {
+        status = tpy_import_cai(object, interface, 0, &terms, tensor, error);
+    } else if (PyObject_CheckBuffer(object) && !has_attribute(object, "__array_interface__")) {
+        status = tpy_import_buffer(object, 0, tensor, error);
+        status = status == TPY_RAISED ? tpy_catch(error, TSPAN_REFUSED, "the buffer") : status;
+    } else if ((interface = tpy_get_optional(object, "__array_interface__")) || PyErr_Occurred()) {
+        status = tpy_import_array_interface(object, interface, 0, TSPAN_CPU, tensor, error);
+    } else {
+        status = tpy_fail(error, TSPAN_NOT_A_TENSOR,
+                          "the object offers no DLPack, CUDA array interface, buffer or array "
+                          "interface");
+    }
+    Py_XDECREF(interface);
+    return status;
+}
+
+static int32_t import_object(void *borrowed, const tspan_request *request, tspan_tensor **tensor,
+                             tspan_error *error) {
+    PyObject *object = borrowed;
+    if (PyCapsule_CheckExact(object)) {
+        const tspan_owner terms = {.size = sizeof terms};
+        return tpy_import_capsule(object, &terms, tensor, error);
+    }
+    /* __dlpack__ comes before the exchange table, which by design checks nothing and cannot know
+     * of a stream that belongs to one object. */
+    if (has_attribute(object, "__dlpack__")) {
+        return tpy_import_protocol(object, request, 0, tensor, error);
+    }
+    const DLPackExchangeAPI *exchange = tpy_exchange_of((PyObject *)Py_TYPE(object));
+    return exchange ? import_exchange(object, exchange, tensor, error)
+                    : import_without_dlpack(object, tensor, error);
+}
+
+static int32_t export_tensor(tspan_tensor *tensor, void **object, tspan_error *error) {
+    (void)error;
+    return tpy_return(tpy_lender_of(tensor, 0), object);
+}
+
+static const tpy_bridge BRIDGE = {
+    .table =
+        {
+            .name = "python",
+            .flags = TSPAN_BRIDGE_FALLBACK,
+            .streams = TSPAN_STREAMS_DLPACK,
+            .devices = TSPAN_ON_CPU | TSPAN_ON_CUDA | TSPAN_ON_PINNED | TSPAN_ON_MANAGED,
+            .needs = TSPAN_NEED_ITEM_STRIDES,
+            .recognise = recognise,
+            .import_object = import_object,
+            .export_tensor = export_tensor,
+        },
+};
+
+int32_t tspan_bridge_entry(const tspan_core *core, const tspan_bridge_table **table,
+                           tspan_error *error) {
+    (void)error;
+    return tpy_bridge_entry(&BRIDGE, core, table);
+}
