@@ -1,0 +1,188 @@
+/* From Python arguments to C values. */
+#include "binding.h"
+
+#include <string.h>
+
+/* The parameter that a keyword names. Keywords in source code are interned, so identity usually
+ * settles it. */
+static int find_parameter(tsp_signature *signature, PyObject *keyword) {
+    for (int i = 0; signature->names[i] != NULL; i++) {
+        if (signature->interned[i] == keyword) {
+            return i;
+        }
+    }
+    for (int i = 0; signature->names[i] != NULL; i++) {
+        if (PyUnicode_CompareWithASCIIString(keyword, signature->names[i]) != 0) {
+            continue;
+        }
+        if (signature->interned[i] == NULL) {
+            signature->interned[i] = PyUnicode_InternFromString(signature->names[i]);
+        }
+        return signature->interned[i] != NULL ? i : -1;
+    }
+    PyErr_Format(PyExc_TypeError, "%s() got an unexpected keyword argument %R", signature->function,
+                 keyword);
+    return -1;
+}
+
+static int parse_keywords(tsp_signature *signature, PyObject *const *args, PyObject *kwnames,
+                          PyObject **values) {
+    Py_ssize_t count = PyTuple_Size(kwnames);
+    for (Py_ssize_t i = 0; i < count; i++) {
+        int index = find_parameter(signature, PyTuple_GetItem(kwnames, i));
+        if (index < 0) {
+            return -1;
+        }
+        if (values[index] != NULL) {
+            PyErr_Format(PyExc_TypeError, "%s() got multiple values for argument '%s'",
+                         signature->function, signature->names[index]);
+            return -1;
+        }
+        values[index] = args[i];
+    }
+    return 0;
+}
+
+int tsp_parse(tsp_signature *signature, PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames,
+              PyObject **values) {
+    if (nargs > signature->positional) {
+        PyErr_Format(PyExc_TypeError, "%s() takes at most %d positional arguments (%zd given)",
+                     signature->function, signature->positional, nargs);
+        return -1;
+    }
+    for (Py_ssize_t i = 0; i < nargs; i++) {
+        values[i] = args[i];
+    }
+    if (kwnames != NULL && parse_keywords(signature, args + nargs, kwnames, values) < 0) {
+        return -1;
+    }
+    for (Py_ssize_t i = nargs; i < signature->required; i++) {
+        if (values[i] == NULL) {
+            PyErr_Format(PyExc_TypeError, "%s() missing required argument '%s'",
+                         signature->function, signature->names[i]);
+            return -1;
+        }
+    }
+    return 0;
+}
+
+const char *tsp_parse_text(PyObject *value, const char *what) {
+    if (!PyUnicode_Check(value)) {
+        tsp_raise_type(what, "a str", value);
+        return NULL;
+    }
+    Py_ssize_t length;
+    const char *text = PyUnicode_AsUTF8AndSize(value, &length);
+    if (text != NULL && strlen(text) != (size_t)length) {
+        PyErr_Format(PyExc_ValueError, "%s contains a NUL character", what);
+        return NULL;
+    }
+    return text;
+}
+
+int tsp_parse_flag(PyObject *value, uint32_t flag, uint32_t *flags) {
+    int truth = value != NULL ? PyObject_IsTrue(value) : 0;
+    if (truth > 0) {
+        *flags |= flag;
+    }
+    return truth < 0 ? -1 : 0;
+}
+
+int tsp_parse_copy(PyObject *value, int32_t *copy) {
+    /* Truth would not do: copy="never" must not mean "always". */
+    if (value == Py_False) {
+        *copy = TSPAN_COPY_NEVER;
+    } else if (value == Py_None) {
+        *copy = TSPAN_COPY_IF_NEEDED;
+    } else if (value == Py_True) {
+        *copy = TSPAN_COPY_ALWAYS;
+    } else if (value != NULL) {
+        return tsp_raise_type("copy", "False, None or True", value);
+    }
+    return 0;
+}
+
+int tsp_parse_device(PyObject *value, int32_t *device_type, int32_t *device_id) {
+    if (!tsp_is_given(value)) {
+        return 0;
+    }
+    const char *name = tsp_parse_text(value, "device");
+    if (name == NULL) {
+        return -1;
+    }
+    tspan_error error;
+    if (tspan_device_parse(name, device_type, device_id, &error) != TSPAN_OK) {
+        tsp_raise(&error);
+        return -1;
+    }
+    return 0;
+}
+
+/* Frameworks' own types print as their name, perhaps after a module's: "torch.float32". */
+static int parse_foreign_dtype(PyObject *value, tspan_dtype *dtype) {
+    PyObject *printed =
+        PyType_Check(value) ? PyType_GetName((PyTypeObject *)value) : PyObject_Str(value);
+    const char *name = printed != NULL ? tsp_parse_text(printed, "dtype") : NULL;
+    int result = name != NULL ? 0 : -1;
+    if (name != NULL) {
+        const char *dot = strrchr(name, '.');
+        if (tspan_dtype_parse(dot != NULL ? dot + 1 : name, dtype, NULL) != TSPAN_OK) {
+            PyErr_Format(PyExc_TypeError, "dtype must be a name such as 'float32', not %R", value);
+            result = -1;
+        }
+    }
+    Py_XDECREF(printed);
+    return result;
+}
+
+int tsp_parse_dtype(PyObject *value, tspan_dtype *dtype) {
+    if (!PyUnicode_Check(value)) {
+        return parse_foreign_dtype(value, dtype);
+    }
+    const char *name = tsp_parse_text(value, "dtype");
+    if (name == NULL) {
+        return -1;
+    }
+    tspan_error error;
+    if (tspan_dtype_parse(name, dtype, &error) != TSPAN_OK) {
+        tsp_raise(&error);
+        return -1;
+    }
+    return 0;
+}
+
+static int parse_extent(PyObject *value, int64_t *extent) {
+    if (!PyIndex_Check(value)) {
+        return tsp_raise_type("shape", "an int or a sequence of ints", value);
+    }
+    int overflow;
+    *extent = PyLong_AsLongLongAndOverflow(value, &overflow);
+    if (overflow != 0) {
+        PyErr_SetString(PyExc_ValueError, "shape has an extent that does not fit in 64 bits");
+        return -1;
+    }
+    return *extent == -1 && PyErr_Occurred() ? -1 : 0;
+}
+
+int tsp_parse_shape(PyObject *value, int64_t *shape, int32_t *ndim) {
+    if (!PySequence_Check(value)) {
+        *ndim = 1;
+        return parse_extent(value, shape);
+    }
+    Py_ssize_t count = PySequence_Size(value);
+    if (count > TSPAN_MAX_NDIM) {
+        PyErr_Format(PyExc_ValueError, "shape has %zd axes, and the most is %d", count,
+                     TSPAN_MAX_NDIM);
+        return -1;
+    }
+    for (Py_ssize_t axis = 0; axis < count; axis++) {
+        PyObject *item = PySequence_GetItem(value, axis);
+        int result = item != NULL ? parse_extent(item, &shape[axis]) : -1;
+        Py_XDECREF(item);
+        if (result < 0) {
+            return -1;
+        }
+    }
+    *ndim = (int32_t)count;
+    return count < 0 ? -1 : 0;
+}

@@ -1,0 +1,170 @@
+/* What the files of the extension tensorspan._native share.
+ *
+ * Unless a comment says otherwise, a function needs the GIL, and fails by returning NULL or -1 with
+ * a Python exception set. An argument that was omitted is NULL.
+ */
+#ifndef TSP_BINDING_H
+#define TSP_BINDING_H
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+#include <stdbool.h>
+
+#include "tensorspan.h"
+
+/* ---- errors.c ------------------------------------------------------------------------------ */
+
+/* Raises the exception that stands for the error's status. Always returns NULL. */
+PyObject *tsp_raise(const tspan_error *error);
+
+/* Raises TypeError: "`what` must be `expected`, not <the object's type>". Always returns -1. */
+int tsp_raise_type(const char *what, const char *expected, PyObject *object);
+
+/* ---- arguments.c --------------------------------------------------------------------------- */
+
+#define TSP_MAX_PARAMETERS 8
+#define TSP_FASTCALL(function)                                                                     \
+    (PyCFunction)(void (*)(void))(function), METH_FASTCALL | METH_KEYWORDS
+
+/* A function's parameters. Keep it static: it caches its names as Python strings. */
+typedef struct tsp_signature {
+    const char *function;
+    int required;   /* the first so many must be given */
+    int positional; /* the first so many may be given by position */
+    const char *names[TSP_MAX_PARAMETERS + 1];
+    PyObject *interned[TSP_MAX_PARAMETERS];
+} tsp_signature;
+
+/* Sorts a vectorcall's arguments into `values`, which arrives all NULL, as borrowed references. */
+int tsp_parse(tsp_signature *signature, PyObject *const *args, Py_ssize_t nargs, PyObject *kwnames,
+              PyObject **values);
+
+static inline bool tsp_is_given(PyObject *value) {
+    return value != NULL && value != Py_None;
+}
+
+/* A str's UTF-8, which lives as long as it does. Refuses an embedded NUL. */
+const char *tsp_parse_text(PyObject *value, const char *what);
+
+/* Adds `flag` to `flags` if the value is given and true. */
+int tsp_parse_flag(PyObject *value, uint32_t flag, uint32_t *flags);
+
+/* False, None or True as TSPAN_COPY_*. Leaves `copy` alone if the argument was omitted. */
+int tsp_parse_copy(PyObject *value, int32_t *copy);
+
+/* Leaves both outputs alone for None or an omitted argument. */
+int tsp_parse_device(PyObject *value, int32_t *device_type, int32_t *device_id);
+
+int tsp_parse_dtype(PyObject *value, tspan_dtype *dtype);
+
+/* An integer or a sequence of them. `shape` has room for TSPAN_MAX_NDIM. */
+int tsp_parse_shape(PyObject *value, int64_t *shape, int32_t *ndim);
+
+/* ---- lifetime.c ---------------------------------------------------------------------------- */
+
+int tsp_lifetime_init(void);
+
+/* Takes the GIL on any thread, whether or not it holds it. False once the interpreter is exiting.
+ */
+bool tsp_enter(PyGILState_STATE *state);
+void tsp_leave(PyGILState_STATE state);
+
+/* Py_DECREF as a release callback: for any thread, at any time. */
+void tsp_object_release(void *object);
+
+/* tspan_tensor_release that is safe while an exception is set. */
+void tsp_release(tspan_tensor *tensor);
+
+void *tsp_unlock(void);
+void tsp_relock(void *thread);
+
+/* An empty request that drops the GIL around waits and long copies. */
+static inline tspan_request tsp_request(void) {
+    return (tspan_request){
+        .size = sizeof(tspan_request), .unlock = tsp_unlock, .relock = tsp_relock};
+}
+
+/* ---- stream.c ------------------------------------------------------------------------------ */
+
+int tsp_stream_init(PyObject *module);
+
+/* A Stream, which takes over the info's `release`, on failure too. */
+PyObject *tsp_stream_wrap(const tspan_stream_info *info);
+
+/* A Stream, an int or a framework's stream. None or an omitted argument is "unspecified". */
+int tsp_parse_stream(PyObject *value, tspan_stream *stream);
+
+/* Sets the request's stream, and gives it a reference to the object that keeps the stream alive.
+ * A core call that succeeds takes that reference; otherwise call tsp_request_abandon. */
+int tsp_request_set_stream(tspan_request *request, PyObject *value);
+void tsp_request_abandon(tspan_request *request);
+
+/* ---- tensor.c ------------------------------------------------------------------------------ */
+
+typedef struct tsp_tensor {
+    PyObject ob_base;
+    tspan_tensor *handle; /* NULL once closed */
+    /* Whoever reads the CUDA Array Interface holds only this object, so from then on the memory has
+     * to outlive close(). */
+    tspan_tensor *lent;
+    PyObject
+        *stream_owner; /* the `stream=` argument that keeps the tensor's stream alive, if any */
+    PyObject *weak_references;
+    int32_t cai_version;
+} tsp_tensor;
+
+extern PyTypeObject *tsp_tensor_type;
+
+int tsp_tensor_init(PyObject *module);
+
+/* A Tensor, which takes over the reference, on failure too. */
+PyObject *tsp_tensor_wrap(tspan_tensor *tensor);
+
+/* A new reference to a Tensor's handle, so that another thread may close it meanwhile. ValueError
+ * if it is closed. */
+tspan_tensor *tsp_tensor_unwrap(PyObject *self);
+
+/* The description of an open Tensor, valid until Python code can next run. */
+const tspan_info *tsp_tensor_info(PyObject *self);
+
+PyObject *tsp_tuple_of(const int64_t *values, int32_t count);
+
+/* ---- protocols.c --------------------------------------------------------------------------- */
+
+PyObject *tsp_tensor_dlpack(PyObject *self, PyObject *const *args, Py_ssize_t nargs,
+                            PyObject *kwnames);
+PyObject *tsp_tensor_dlpack_device(PyObject *self, PyObject *unused);
+PyObject *tsp_tensor_array(PyObject *self, PyObject *const *args, Py_ssize_t nargs,
+                           PyObject *kwnames);
+PyObject *tsp_tensor_cai(PyObject *self, void *unused);
+int tsp_tensor_get_buffer(PyObject *self, Py_buffer *view, int flags);
+void tsp_tensor_release_buffer(PyObject *self, Py_buffer *view);
+
+/* ---- frameworks.c -------------------------------------------------------------------------- */
+
+/* The bridge with this name, which must be one for Python objects. */
+tspan_bridge *tsp_bridge_named(PyObject *name);
+
+/* The bridge of the framework that made `object`. */
+tspan_bridge *tsp_bridge_of(PyObject *object);
+
+/* A new reference to a tensor over any object that a bridge knows, a Tensor included. */
+tspan_tensor *tsp_import(PyObject *object, const tspan_request *request);
+
+/* A new object of the bridge's framework. */
+PyObject *tsp_export(tspan_bridge *bridge, tspan_tensor *tensor, const tspan_request *request);
+
+/* What an omitted `copy` means: never, unless the request names another device. Cannot fail. */
+int32_t tsp_default_copy(const tspan_request *request, const tspan_info *source);
+
+/* ---- bridge.c ------------------------------------------------------------------------------ */
+
+/* Registers the bridge "tensorspan", through which C libraries take and return a Tensor. */
+int tsp_bridge_init(void);
+
+/* ---- functions.c and process.c ------------------------------------------------------------- */
+
+extern PyMethodDef tsp_tensor_functions[];
+extern PyMethodDef tsp_process_functions[];
+
+#endif

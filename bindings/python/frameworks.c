@@ -1,0 +1,131 @@
+/* Finding the bridge for a name or an object, and going through it. */
+#include "binding.h"
+
+#include <string.h>
+
+#include "tensorspan_bridge.h"
+
+enum { CACHE_SIZE = 16 };
+
+/* Bridges by the identity of a str or a type. It holds its keys, so no address is reused. */
+typedef struct cache {
+    PyObject *keys[CACHE_SIZE];
+    tspan_bridge *bridges[CACHE_SIZE];
+    unsigned oldest;
+} cache;
+
+static cache by_name, by_type;
+
+static tspan_bridge *cache_get(const cache *self, const void *key) {
+    for (int i = 0; i < CACHE_SIZE; i++) {
+        if (self->keys[i] == key) {
+            return self->bridges[i];
+        }
+    }
+    return NULL;
+}
+
+static void cache_put(cache *self, PyObject *key, tspan_bridge *bridge) {
+    unsigned slot = self->oldest++ % CACHE_SIZE;
+    PyObject *evicted = self->keys[slot];
+    self->keys[slot] = Py_NewRef(key);
+    self->bridges[slot] = bridge;
+    Py_XDECREF(evicted);
+}
+
+tspan_bridge *tsp_bridge_named(PyObject *name) {
+    tspan_bridge *bridge = cache_get(&by_name, name);
+    if (bridge != NULL) {
+        return bridge;
+    }
+    const char *text = tsp_parse_text(name, "framework");
+    if (text == NULL) {
+        return NULL;
+    }
+    tspan_error error;
+    if (tspan_bridge_open(text, &bridge, &error) != TSPAN_OK) {
+        tsp_raise(&error);
+        return NULL;
+    }
+    if (strcmp(tspan_bridge_kind(bridge), "PyObject") != 0) {
+        PyErr_Format(PyExc_ValueError, "the bridge %R is for %s, not for Python objects", name,
+                     tspan_bridge_kind(bridge));
+        return NULL;
+    }
+    cache_put(&by_name, name, bridge);
+    return bridge;
+}
+
+tspan_bridge *tsp_bridge_of(PyObject *object) {
+    tspan_bridge *bridge;
+    tspan_error error;
+    int32_t status = tspan_bridge_find("PyObject", object, &bridge, &error);
+    if (status == TSPAN_NOT_A_TENSOR) {
+        PyObject *name = PyType_GetQualName(Py_TYPE(object));
+        if (name != NULL) {
+            PyErr_Format(PyExc_TypeError, "an object of type %R is not a tensor: %s", name,
+                         error.message);
+            Py_DECREF(name);
+        }
+    } else if (status != TSPAN_OK) {
+        tsp_raise(&error);
+    }
+    return status == TSPAN_OK ? bridge : NULL;
+}
+
+/* A bridge may know only some objects of a type, so the cache is a guess, which its import checks.
+ * A fallback would accept objects that another bridge knows better, and is never guessed. */
+static tspan_tensor *import_unguessed(PyObject *object, const tspan_request *request) {
+    PyObject *type = (PyObject *)Py_TYPE(object);
+    tspan_bridge *bridge = tsp_bridge_of(object);
+    if (bridge == NULL) {
+        return NULL;
+    }
+    if (!(tspan_bridge_describe(bridge)->flags & TSPAN_BRIDGE_FALLBACK) &&
+        cache_get(&by_type, type) == NULL) {
+        cache_put(&by_type, type, bridge);
+    }
+    tspan_tensor *tensor;
+    tspan_error error;
+    if (tspan_bridge_import(bridge, object, request, &tensor, &error) != TSPAN_OK) {
+        tsp_raise(&error);
+        return NULL;
+    }
+    return tensor;
+}
+
+tspan_tensor *tsp_import(PyObject *object, const tspan_request *request) {
+    tspan_bridge *guess = cache_get(&by_type, Py_TYPE(object));
+    if (guess != NULL) {
+        tspan_tensor *tensor;
+        tspan_error error;
+        int32_t status = tspan_bridge_import(guess, object, request, &tensor, &error);
+        if (status == TSPAN_OK) {
+            return tensor;
+        }
+        if (status != TSPAN_NOT_A_TENSOR || PyErr_Occurred()) {
+            tsp_raise(&error);
+            return NULL;
+        }
+    }
+    return import_unguessed(object, request);
+}
+
+PyObject *tsp_export(tspan_bridge *bridge, tspan_tensor *tensor, const tspan_request *request) {
+    void *object;
+    tspan_error error;
+    if (tspan_bridge_export(bridge, tensor, request, &object, &error) != TSPAN_OK) {
+        return tsp_raise(&error);
+    }
+    return object;
+}
+
+int32_t tsp_default_copy(const tspan_request *request, const tspan_info *source) {
+    if (request->device_type == 0) {
+        return TSPAN_COPY_NEVER;
+    }
+    bool same_gpu = request->device_id == TSPAN_ANY_GPU || request->device_id == source->device_id;
+    bool stays = request->device_type == source->device_type &&
+                 (request->device_type != TSPAN_CUDA || same_gpu);
+    return stays ? TSPAN_COPY_NEVER : TSPAN_COPY_IF_NEEDED;
+}
