@@ -92,6 +92,13 @@ PyObject *tpy_get_optional(PyObject *object, const char *name);
 /* object.name() */
 PyObject *tpy_call_method(PyObject *object, const char *name);
 
+/* callable(*arguments) inside `with manager:`. Drops the references to `manager` and `arguments`.
+ */
+PyObject *tpy_call_within(PyObject *manager, PyObject *callable, PyObject *arguments);
+
+/* callable(**keywords). Drops the reference to `keywords`. */
+PyObject *tpy_call_keywords(PyObject *callable, PyObject *keywords);
+
 /* object.a.b for the path "a.b", which need not have static storage. */
 PyObject *tpy_get_path(PyObject *object, const char *path);
 
@@ -120,6 +127,10 @@ PyObject *tpy_keeper_of(tspan_tensor *tensor);
 
 /* A `stream_release` for a stream that its framework never destroys. */
 void tpy_stream_is_permanent(void *context);
+
+/* Fills in a CUDA stream from an object whose attribute `name` is the handle, and makes that object
+ * its keeper. Takes the reference to `stream`. */
+int32_t tpy_take_stream(PyObject *stream, const char *name, tspan_stream_info *info);
 
 /* The refusal of a tensor that needs gradients. */
 int32_t tpy_refuse_gradients(tspan_error *error);
@@ -205,6 +216,9 @@ int32_t tpy_import_array_interface(PyObject *object, PyObject *interface, tspan_
  * gives its address and device. Takes `owner`'s references on success only. */
 int32_t tpy_import_attributes(PyObject *array, const tspan_buffer *place, const tspan_owner *owner,
                               tspan_tensor **tensor, tspan_error *error);
+
+/* Changes a place that a framework calls a GPU's to pinned or managed, if the driver says so. */
+void tpy_refine_place(tspan_buffer *place);
 
 /* Imports through the buffer protocol, adding `flags` to the tensor's. TPY_RAISED: the object
  * declined the request. */

@@ -296,3 +296,13 @@ int32_t tpy_import_attributes(PyObject *array, const tspan_buffer *place, const 
     flagged.flags |= read.flags;
     return tpy_core->tensor_from_buffer(&buffer, &flagged, tensor, error);
 }
+
+void tpy_refine_place(tspan_buffer *place) {
+    int32_t type;
+    int32_t id;
+    if (place->data && tpy_core->device_of(place->data, &type, &id, NULL) == TSPAN_OK &&
+        type != TSPAN_CPU) {
+        place->device_type = type;
+        place->device_id = id;
+    }
+}

@@ -46,6 +46,38 @@ PyObject *tpy_call_method(PyObject *object, const char *name) {
     return string ? PyObject_CallMethodObjArgs(object, string, NULL) : NULL;
 }
 
+PyObject *tpy_call_within(PyObject *manager, PyObject *callable, PyObject *arguments) {
+    PyObject *entered = arguments ? tpy_call_method(manager, "__enter__") : NULL;
+    PyObject *result = NULL;
+    if (entered) {
+        result = PyObject_CallObject(callable, arguments);
+        PyObject *type;
+        PyObject *value;
+        PyObject *traceback;
+        PyErr_Fetch(&type, &value, &traceback);
+        PyObject *left = PyObject_CallMethod(manager, "__exit__", "OOO", Py_None, Py_None, Py_None);
+        if (!left) {
+            Py_CLEAR(result);
+        }
+        if (type) {
+            PyErr_Restore(type, value, traceback);
+        }
+        Py_XDECREF(left);
+    }
+    Py_XDECREF(entered);
+    Py_XDECREF(arguments);
+    Py_XDECREF(manager);
+    return result;
+}
+
+PyObject *tpy_call_keywords(PyObject *callable, PyObject *keywords) {
+    PyObject *no_arguments = callable && keywords ? PyTuple_New(0) : NULL;
+    PyObject *result = no_arguments ? PyObject_Call(callable, no_arguments, keywords) : NULL;
+    Py_XDECREF(no_arguments);
+    Py_XDECREF(keywords);
+    return result;
+}
+
 PyObject *tpy_get_path(PyObject *object, const char *path) {
     Py_XINCREF(object);
     while (object && *path) {
@@ -164,6 +196,24 @@ PyObject *tpy_keeper_of(tspan_tensor *tensor) {
 
 void tpy_stream_is_permanent(void *context) {
     (void)context;
+}
+
+int32_t tpy_take_stream(PyObject *stream, const char *name, tspan_stream_info *info) {
+    void *handle;
+    if (tpy_take_address(tpy_get(stream, name), &handle) != TSPAN_OK) {
+        Py_XDECREF(stream);
+        return TPY_RAISED;
+    }
+    info->device_type = TSPAN_CUDA;
+    info->stream = tpy_core->stream_from_cuda(handle);
+    info->context = stream;
+    info->release = tpy_release;
+    if (info->stream <= TSPAN_STREAM_PER_THREAD) {
+        Py_DECREF(stream);
+        info->context = NULL;
+        info->release = tpy_stream_is_permanent;
+    }
+    return TSPAN_OK;
 }
 
 int32_t tpy_refuse_gradients(tspan_error *error) {

@@ -1,0 +1,170 @@
+/* CuPy 13 and later, through its attributes and constructors.
+ *
+ * Its DLPack export rounds strides, and its imports block the host or cost several times as much.
+ */
+#include "cpython.h"
+
+static PyObject *array_class;
+static PyObject *pointer_class;
+static PyObject *unowned_class;
+static PyObject *pooled_class;
+static PyObject *async_class;
+static PyObject *device_class;
+static PyObject *get_current_stream;
+static PyObject *get_current_device;
+
+static int32_t load(tspan_error *error) {
+    (void)error;
+    bool found = (array_class = tpy_find("cupy", "ndarray")) &&
+                 (pointer_class = tpy_find("cupy", "cuda.MemoryPointer")) &&
+                 (unowned_class = tpy_find("cupy", "cuda.UnownedMemory")) &&
+                 (pooled_class = tpy_find("cupy", "cuda.memory.PooledMemory")) &&
+                 (async_class = tpy_find("cupy", "cuda.MemoryAsync")) &&
+                 (device_class = tpy_find("cupy", "cuda.Device")) &&
+                 (get_current_stream = tpy_find("cupy", "cuda.get_current_stream")) &&
+                 (get_current_device = tpy_find("cupy", "cuda.runtime.getDevice"));
+    return found ? TSPAN_OK : TPY_RAISED;
+}
+
+static int32_t current_stream(tspan_stream_info *info, tspan_error *error) {
+    (void)error;
+    int64_t gpu = info->device_id;
+    if ((info->device_type != TSPAN_CUDA || gpu == TSPAN_ANY_GPU) &&
+        tpy_take_int(PyObject_CallNoArgs(get_current_device), &gpu) != TSPAN_OK) {
+        return TPY_RAISED;
+    }
+    info->device_id = (int32_t)gpu;
+    PyObject *number = PyLong_FromLongLong(gpu);
+    PyObject *stream =
+        number ? PyObject_CallFunctionObjArgs(get_current_stream, number, NULL) : NULL;
+    Py_XDECREF(number);
+    return tpy_take_stream(stream, "ptr", info);
+}
+
+/* Reads the address and device of a MemoryPointer, and whether its allocator is stream-ordered. */
+static int32_t read_pointer(PyObject *pointer, tspan_buffer *place, uint32_t *flags) {
+    int64_t gpu;
+    PyObject *memory;
+    if (tpy_take_address(tpy_get(pointer, "ptr"), &place->data) != TSPAN_OK ||
+        tpy_take_int(tpy_get(pointer, "device_id"), &gpu) != TSPAN_OK ||
+        !(memory = tpy_get(pointer, "mem"))) {
+        return TPY_RAISED;
+    }
+    PyObject *kind = (PyObject *)Py_TYPE(memory);
+    *flags = kind == pooled_class || kind == async_class ? TSPAN_STREAM_ORDERED : 0;
+    Py_DECREF(memory);
+    place->device_type = TSPAN_CUDA;
+    place->device_id = (int32_t)gpu;
+    return TSPAN_OK;
+}
+
+static int32_t import_object(void *object, const tspan_request *request, tspan_tensor **tensor,
+                             tspan_error *error) {
+    (void)request;
+    tspan_buffer place = {.size = sizeof place};
+    tspan_owner owner = {.size = sizeof owner, .context = object, .release = tpy_release};
+    PyObject *pointer = tpy_get(object, "data");
+    int32_t status = read_pointer(pointer, &place, &owner.flags);
+    Py_XDECREF(pointer);
+    tspan_stream_info stream = {sizeof stream, TSPAN_CUDA, .device_id = place.device_id};
+    if (status != TSPAN_OK || (status = current_stream(&stream, error)) != TSPAN_OK) {
+        return status;
+    }
+    owner.stream = stream.stream;
+    owner.stream_context = stream.context;
+    owner.stream_release = stream.release;
+    tpy_refine_place(&place);
+    status = tpy_import_attributes(object, &place, &owner, tensor, error);
+    if (status == TSPAN_OK) {
+        Py_INCREF((PyObject *)object);
+    } else {
+        stream.release(stream.context);
+    }
+    return status;
+}
+
+static bool is_plain(const tspan_info *info) {
+    return tpy_dtype_is_builtin(info->dtype);
+}
+
+static int32_t check(const tspan_info *info, tspan_error *error) {
+    PyObject *descriptor;
+    return tpy_dtype_to_numpy(info->dtype, &descriptor, error);
+}
+
+static PyObject *make_pointer(tspan_tensor *tensor, const tspan_info *info) {
+    int64_t gpu = info->device_id;
+    if (info->device_type == TSPAN_PINNED &&
+        tpy_take_int(PyObject_CallNoArgs(get_current_device), &gpu) != TSPAN_OK) {
+        return NULL;
+    }
+    int64_t low;
+    int64_t high;
+    tpy_span_of(info, &low, &high);
+    PyObject *memory =
+        PyObject_CallFunction(unowned_class, "LLNL", (long long)(intptr_t)info->data + low,
+                              (long long)(high - low), tpy_keeper_of(tensor), (long long)gpu);
+    return memory ? PyObject_CallFunction(pointer_class, "NL", memory, (long long)-low) : NULL;
+}
+
+static int32_t export_tensor(tspan_tensor *tensor, void **object, tspan_error *error) {
+    const tspan_info *info = tpy_core->tensor_info(tensor);
+    PyObject *descriptor;
+    int32_t status = tpy_dtype_to_numpy(info->dtype, &descriptor, error);
+    if (status != TSPAN_OK) {
+        return status;
+    }
+    PyObject *pointer = make_pointer(tensor, info);
+    PyObject *shape = pointer ? tpy_tuple_of(info->shape, info->ndim) : NULL;
+    PyObject *strides = NULL;
+    if (shape) {
+        strides = info->flags & TSPAN_ROW_MAJOR ? Py_NewRef(Py_None)
+                                                : tpy_tuple_of(info->strides, info->ndim);
+    }
+    PyObject *array = strides ? PyObject_CallFunctionObjArgs(array_class, shape, descriptor,
+                                                             pointer, strides, NULL)
+                              : NULL;
+    Py_XDECREF(strides);
+    Py_XDECREF(shape);
+    Py_XDECREF(pointer);
+    return tpy_return(array, object);
+}
+
+static int32_t allocate(const tspan_info *info, void **object, tspan_error *error) {
+    PyObject *descriptor;
+    int32_t status = tpy_dtype_to_numpy(info->dtype, &descriptor, error);
+    if (status != TSPAN_OK) {
+        return status;
+    }
+    PyObject *device = PyObject_CallFunction(device_class, "i", info->device_id);
+    PyObject *arguments =
+        device ? Py_BuildValue("(NO)", tpy_tuple_of(info->shape, info->ndim), descriptor) : NULL;
+    return tpy_return(tpy_call_within(device, array_class, arguments), object);
+}
+
+static const tpy_bridge BRIDGE = {
+    .table =
+        {
+            .name = "cupy",
+            .streams = TSPAN_STREAMS_CURRENT,
+            .devices = TSPAN_ON_CUDA | TSPAN_ON_PINNED | TSPAN_ON_MANAGED,
+            /* CuPy would wrap a misaligned item, and its first kernel would end the context. */
+            .needs = TSPAN_NEED_WRITABLE | TSPAN_NEED_ITEM_STRIDES | TSPAN_NEED_ITEM_ALIGNED,
+            .dtypes = (const tspan_dtype[]){TPY_NUMPY_DTYPES, TSPAN_BFLOAT16, 0},
+            .import_object = import_object,
+            .check = check,
+            .export_tensor = export_tensor,
+            .allocate = allocate,
+            .current_stream = current_stream,
+        },
+    .class_module = "cupy",
+    .class_name = "ndarray",
+    .load = load,
+    .is_plain = is_plain,
+};
+
+int32_t tspan_bridge_entry(const tspan_core *core, const tspan_bridge_table **table,
+                           tspan_error *error) {
+    (void)error;
+    return tpy_bridge_entry(&BRIDGE, core, table);
+}

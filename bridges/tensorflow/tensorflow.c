@@ -1,0 +1,94 @@
+/* TensorFlow's eager tensors, through legacy DLPack capsules. They are immutable, and TensorFlow
+ * can neither name a stream nor be told of one. */
+#include "cpython.h"
+
+#define EIGEN_ALIGNMENT 64 /* the import does not check it, and a kernel then aborts */
+
+static PyObject *to_dlpack;
+static PyObject *from_dlpack;
+
+static int32_t load(tspan_error *error) {
+    (void)error;
+    bool found = (to_dlpack = tpy_find("tensorflow", "experimental.dlpack.to_dlpack")) &&
+                 (from_dlpack = tpy_find("tensorflow", "experimental.dlpack.from_dlpack"));
+    return found ? TSPAN_OK : TPY_RAISED;
+}
+
+/* TensorFlow keeps some tensors of a GPU, those of int32 above all, in host memory. */
+static void correct_device(PyObject *capsule) {
+    DLManagedTensor *managed =
+        PyCapsule_IsValid(capsule, "dltensor") ? PyCapsule_GetPointer(capsule, "dltensor") : NULL;
+    int32_t type;
+    int32_t id;
+    if (managed && managed->dl_tensor.device.device_type == kDLCUDA && managed->dl_tensor.data &&
+        tpy_core->device_of(managed->dl_tensor.data, &type, &id, NULL) == TSPAN_OK) {
+        managed->dl_tensor.device = (DLDevice){(DLDeviceType)type, id};
+    }
+}
+
+static int32_t import_object(void *object, const tspan_request *request, tspan_tensor **tensor,
+                             tspan_error *error) {
+    (void)request;
+    PyObject *capsule = PyObject_CallFunctionObjArgs(to_dlpack, object, NULL);
+    if (!capsule) {
+        return tpy_catch(error, TSPAN_REFUSED, "TensorFlow cannot share this tensor");
+    }
+    correct_device(capsule);
+    /* The export has waited for the device. */
+    const tspan_owner terms = {
+        .size = sizeof terms, .flags = TSPAN_READONLY, .stream = TSPAN_STREAM_HOST};
+    int32_t status = tpy_import_capsule(capsule, &terms, tensor, error);
+    Py_DECREF(capsule);
+    return status;
+}
+
+static bool is_plain(const tspan_info *info) {
+    return info->device_type != TSPAN_CUDA;
+}
+
+static int32_t check(const tspan_info *info, tspan_error *error) {
+    if (info->dtype == TSPAN_INT32) {
+        return tpy_fail(error, TSPAN_REFUSED,
+                        "TensorFlow expects int32 tensors in host memory; ask for device=\"cpu\"");
+    }
+    bool has_gpu = false;
+    PyObject *list = tpy_find("tensorflow", "config.list_logical_devices");
+    int32_t status = tpy_take_bool(list ? PyObject_CallFunction(list, "s", "GPU") : NULL, &has_gpu);
+    Py_XDECREF(list);
+    if (status == TSPAN_OK && !has_gpu) {
+        return tpy_fail(error, TSPAN_REFUSED,
+                        "this TensorFlow cannot use CUDA; install a CUDA build, or ask for "
+                        "device=\"cpu\"");
+    }
+    return status;
+}
+
+static int32_t export_tensor(tspan_tensor *tensor, void **object, tspan_error *error) {
+    return tpy_export_through(from_dlpack, tensor, object, error);
+}
+
+static const tpy_bridge BRIDGE = {
+    .table =
+        {
+            .name = "tensorflow",
+            .streams = TSPAN_STREAMS_NONE,
+            .devices = TSPAN_ON_CPU | TSPAN_ON_CUDA,
+            .needs = TSPAN_NEED_ROW_MAJOR,
+            .host_alignment = EIGEN_ALIGNMENT,
+            .gpu_alignment = EIGEN_ALIGNMENT,
+            .dtypes = (const tspan_dtype[]){TPY_NUMPY_DTYPES, TSPAN_BFLOAT16, 0},
+            .import_object = import_object,
+            .check = check,
+            .export_tensor = export_tensor,
+        },
+    .class_module = "tensorflow.python.framework.ops",
+    .class_name = "EagerTensor",
+    .load = load,
+    .is_plain = is_plain,
+};
+
+int32_t tspan_bridge_entry(const tspan_core *core, const tspan_bridge_table **table,
+                           tspan_error *error) {
+    (void)error;
+    return tpy_bridge_entry(&BRIDGE, core, table);
+}
