@@ -44,11 +44,11 @@ TSPAN_API const char *tspan_version(void);
 #define TSPAN_REFUSED 2      /* well formed, but cannot be shared or represented as asked */
 #define TSPAN_NOT_A_TENSOR 3 /* the object is no tensor of this bridge */
 #define TSPAN_NO_MEMORY 4
-#define TSPAN_DRIVER 5       /* CUDA is missing or failed; `code` is the CUresult, if any */
-#define TSPAN_CAPTURING 6    /* the call would break a CUDA graph capture */
-#define TSPAN_NOT_FOUND 7    /* no such bridge or function, or its plugin cannot be used */
-#define TSPAN_FRAMEWORK 8    /* the framework behind a bridge is missing or failed */
-#define TSPAN_SYSTEM 9       /* a system call failed; `code` is errno */
+#define TSPAN_DRIVER 5    /* CUDA is missing or failed; `code` is the CUresult, if any */
+#define TSPAN_CAPTURING 6 /* the call would break a CUDA graph capture */
+#define TSPAN_NOT_FOUND 7 /* no such bridge or function, or its plugin cannot be used */
+#define TSPAN_FRAMEWORK 8 /* the framework behind a bridge is missing or failed */
+#define TSPAN_SYSTEM 9    /* a system call failed; `code` is errno */
 #define TSPAN_TIMEOUT 10
 #define TSPAN_CLOSED 11      /* the peer is gone */
 #define TSPAN_INTERRUPTED 12 /* a signal arrived first; call again to go on */
@@ -276,7 +276,7 @@ struct DLManagedTensor; /* from <dlpack/dlpack.h> */
 struct DLManagedTensorVersioned;
 
 /* Each import checks the whole description, copies shape and strides, and never reads an item.
- * TSPAN_REFUSED: a device, type or version that tensorspan does not carry. */
+ * TSPAN_REFUSED: a device, a sub-byte item or a DLPack version that tensorspan does not carry. */
 
 TSPAN_API int32_t tspan_tensor_from_buffer(const tspan_buffer *buffer, const tspan_owner *owner,
                                            tspan_tensor **tensor, tspan_error *error);
@@ -310,10 +310,11 @@ TSPAN_API int32_t tspan_tensor_from_cai(const tspan_cai *cai, const tspan_owner 
 #define TSPAN_NEED_ITEM_ALIGNED 0x20U /* an address aligned for the item type */
 #define TSPAN_NEED_SHARED 0x40U       /* memory that another process can map */
 /* and options. */
-#define TSPAN_IGNORE_READONLY 0x0100U  /* treat read-only memory as writable */
+#define TSPAN_IGNORE_READONLY 0x0100U  /* let read-only memory meet TSPAN_NEED_WRITABLE */
 #define TSPAN_DETACH 0x0200U           /* import a tensor that needs gradients */
 #define TSPAN_KEEP_ENCODING 0x0400U    /* accept BYTESWAPPED, CONJUGATED and NEGATED as flags */
-#define TSPAN_TRANSIENT_STREAM 0x0800U /* `stream` may die first: do not order the release on it */
+#define TSPAN_TRANSIENT_STREAM 0x0800U /* `stream` may die first: do not order the release on it   \
+                                        */
 #define TSPAN_RELEASE_LATER 0x1000U    /* an exported DLPack deleter only queues */
 
 /* What a consumer needs. NULL counts as all zero: as it is, where it is, on its own stream. */
@@ -391,7 +392,8 @@ TSPAN_API int32_t tspan_tensor_copy_into(tspan_tensor *source, tspan_tensor *des
 typedef struct tspan_bridge tspan_bridge;
 
 /* Finds a bridge by name ("torch") in TENSORSPAN_BRIDGE_PATH, then in the folder "tensorspan"
- * beside this library; or by the absolute path of its file. TSPAN_NOT_FOUND lists what was tried. */
+ * beside this library; or by the absolute path of its file. TSPAN_NOT_FOUND lists what was tried.
+ */
 TSPAN_API int32_t tspan_bridge_open(const char *name, tspan_bridge **bridge, tspan_error *error);
 
 /* Finds the bridge whose framework made `object`, among those of its `kind`: "PyObject",

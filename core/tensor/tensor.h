@@ -9,6 +9,7 @@
 
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <stddef.h>
 
 #include "cuda/gpu.h"
 #include "tensorspan.h"
@@ -46,8 +47,8 @@ struct tspan_tensor {
     int64_t axes[];     /* a root's shape, then its strides */
 };
 
-/* Checks a description and makes a root of it. Both structs have this version's size. If
- * `stride_unit` is not 1 the strides count units of that many bytes. */
+/* Checks a description and makes a root of it. `buffer` has this version's size, and its strides
+ * count units of `stride_unit` bytes. `owner` may be NULL. Runs no foreign code. */
 int32_t tsi_tensor_create(const tspan_buffer *buffer, int64_t stride_unit, const tspan_owner *owner,
                           tspan_tensor **tensor, tspan_error *error);
 
@@ -67,9 +68,35 @@ tspan_tensor *tsi_tensor_derive(tspan_tensor *parent);
 /* Frees a tensor that nobody else has seen, leaving its owner and stream keeper with the caller. */
 void tsi_tensor_abandon(tspan_tensor *tensor);
 
-/* Where the tensor's pending work is. */
+/* Gives a tensor that nobody else has seen a new hold on its stream. */
+int32_t tsi_tensor_hold_stream(tspan_tensor *tensor, tsi_keeper keeper, tspan_error *error);
+
+/* Makes a tensor that nobody else has seen share `hold`, which may be NULL, in place of its own. */
+void tsi_tensor_share_hold(tspan_tensor *tensor, tsi_stream_hold *hold);
+
+/* Binds a tensor that nobody else has seen to another stream, and orders nothing. */
+void tsi_tensor_rebind(tspan_tensor *tensor, tspan_stream stream);
+
+static inline bool tsi_tensor_is_unique(const tspan_tensor *tensor) {
+    return atomic_load_explicit(&tensor->references, memory_order_acquire) == 1;
+}
+
+/* Releases that are queued or wait for a stream. */
+extern atomic_size_t tsi_backlog;
+void tsi_collect_backlog(void);
+
+/* An import's share of tspan_collect: constant work, amortised. It may run foreign deleters. */
+static inline void tsi_collect_some(void) {
+    if (__builtin_expect(atomic_load_explicit(&tsi_backlog, memory_order_relaxed) != 0, 0)) {
+        tsi_collect_backlog();
+    }
+}
+
+/* Where the tensor's pending work is. Pinned memory belongs to no GPU: its address tells. */
 static inline tsi_site tsi_tensor_site(const tspan_tensor *tensor) {
-    return (tsi_site){tensor->info.device_id, tensor->info.data, tensor->info.stream};
+    const tspan_info *info = &tensor->info;
+    return (tsi_site){info->device_type == TSPAN_PINNED ? TSPAN_ANY_GPU : info->device_id,
+                      info->data, info->stream};
 }
 
 /* True for memory that the CPU is the first to use: CPU and pinned. */

@@ -1,0 +1,5 @@
+if(TENSORSPAN_HAS_CUDA)
+  target_sources(tensorspan_objects PRIVATE devices.c driver.c events.c scope.c streams.c)
+else()
+  target_sources(tensorspan_objects PRIVATE absent.c)
+endif()

@@ -1,0 +1,1 @@
+target_sources(tensorspan_objects PRIVATE order.c stream.c)
