@@ -28,6 +28,12 @@ add_subdirectory(core)
 tensorspan_add_folders(bridges)
 tensorspan_add_folders(bindings)
 
+# A wheel has its own layout, which bindings/python installs.
+if(NOT SKBUILD)
+  add_subdirectory(tools/cli)
+  include(cmake/Install.cmake)
+endif()
+
 if(TENSORSPAN_TESTS)
   include(cmake/Testing.cmake)
   tensorspan_add_folders(tests)

@@ -1,0 +1,3 @@
+add_executable(tensorspan_cli tensorspan.c)
+target_link_libraries(tensorspan_cli PRIVATE tensorspan::tensorspan)
+set_target_properties(tensorspan_cli PROPERTIES OUTPUT_NAME tensorspan)
