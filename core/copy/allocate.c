@@ -37,9 +37,7 @@ int32_t tsi_allocate(const tspan_buffer *layout, int64_t nbytes, tspan_stream st
 
     switch (layout->device_type) {
     case TSPAN_CUDA:
-        TSI_TRY(tsi_device_allocate((tsi_site){layout->device_id, NULL, stream}, nbytes,
-                                    &buffer.data, &keeper, &owner.flags, error));
-        break;
+        return tsi_device_allocate(&buffer, nbytes, stream, tensor, error);
     case TSPAN_PINNED:
         TSI_TRY(tsi_pinned_allocate(nbytes, &buffer.data, &keeper, error));
         break;

@@ -35,7 +35,26 @@
     X(cuEventDestroy)                                                                              \
     X(cuEventRecord)                                                                               \
     X(cuEventQuery)                                                                                \
-    X(cuEventSynchronize)
+    X(cuEventSynchronize)                                                                          \
+    TSI_DRIVER_COPYING(X)
+
+/* What allocation and copies need. */
+#define TSI_DRIVER_COPYING(X)                                                                      \
+    X(cuMemAlloc)                                                                                  \
+    X(cuMemFree)                                                                                   \
+    X(cuMemHostAlloc)                                                                              \
+    X(cuMemFreeHost)                                                                               \
+    X(cuMemPoolCreate)                                                                             \
+    X(cuMemPoolDestroy)                                                                            \
+    X(cuMemPoolSetAttribute)                                                                       \
+    X(cuMemAllocFromPoolAsync)                                                                     \
+    X(cuMemFreeAsync)                                                                              \
+    X(cuMemcpyAsync)                                                                               \
+    X(cuMemcpyPeerAsync)                                                                           \
+    X(cuModuleLoadData)                                                                            \
+    X(cuModuleUnload)                                                                              \
+    X(cuModuleGetFunction)                                                                         \
+    X(cuLaunchKernel)
 
 /* What sharing between processes needs. */
 #define TSI_DRIVER_SHARING(X)                                                                      \

@@ -60,6 +60,9 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
     case CU_DEVICE_ATTRIBUTE_MAX_PITCH:
         *value = INT32_MAX;
         break;
+    case CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED:
+        *value = fake_has_pools();
+        break;
     default: /* every feature is supported */
         *value = 1;
     }

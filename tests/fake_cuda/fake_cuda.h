@@ -50,4 +50,14 @@ FAKE_API int64_t fake_cuda_fail_call(int64_t nth, int32_t result);
 /* While set, cuStreamWaitEvent succeeds and does nothing: for showing that a test needs its wait. */
 FAKE_API void fake_cuda_drop_waits(int32_t drop);
 
+/* Bounds the TSPAN_CUDA or TSPAN_PINNED memory that the driver's allocators have out at once. They
+ * count it as "gpu bytes" and "pinned bytes". */
+FAKE_API void fake_cuda_limit_memory(int32_t device_type, int64_t bytes);
+
+/* From now on the GPUs say that they have no memory pools. */
+FAKE_API void fake_cuda_withdraw_pools(void);
+
+/* Frees all memory from cuMemHostAlloc behind its owners' backs, as a context's end does. */
+FAKE_API void fake_cuda_lose_pinned(void);
+
 #endif

@@ -67,8 +67,11 @@ typedef struct fake_range {
     CUcontext context;
 } fake_range;
 
+bool fake_has_pools(void);
+
 void fake_range_add(fake_range range);
 void fake_range_remove(const void *base);
 const fake_range *fake_range_find(const void *address); /* NULL for ordinary host memory */
+uint64_t fake_range_id(const void *address);            /* never reused; 0 for the same */
 
 #endif

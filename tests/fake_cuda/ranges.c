@@ -7,6 +7,7 @@
 
 typedef struct node {
     fake_range range;
+    uint64_t id;
     struct node *next;
 } node;
 
@@ -15,7 +16,8 @@ static node *ranges;
 void fake_range_add(fake_range range) {
     FAKE_LOCK();
     node *fresh = malloc(sizeof *fresh);
-    *fresh = (node){range, ranges};
+    static uint64_t last_id;
+    *fresh = (node){range, ++last_id, ranges};
     ranges = fresh;
 }
 
@@ -40,6 +42,12 @@ const fake_range *fake_range_find(const void *address) {
         }
     }
     return NULL;
+}
+
+uint64_t fake_range_id(const void *address) {
+    FAKE_LOCK();
+    const node *found = (const node *)fake_range_find(address);
+    return found ? found->id : 0;
 }
 
 void *fake_cuda_alloc(int32_t gpu, int32_t device_type, int64_t bytes) {
@@ -80,6 +88,9 @@ static CUresult get_attribute(CUpointer_attribute attribute, void *value, CUdevi
         return CUDA_SUCCESS;
     case CU_POINTER_ATTRIBUTE_DEVICE_POINTER:
         *(CUdeviceptr *)value = found ? address : 0;
+        return CUDA_SUCCESS;
+    case CU_POINTER_ATTRIBUTE_BUFFER_ID:
+        *(unsigned long long *)value = fake_range_id((void *)(uintptr_t)address);
         return CUDA_SUCCESS;
     case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
         *(void **)value = range->base;

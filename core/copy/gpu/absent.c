@@ -1,8 +1,8 @@
 #include "copy/gpu/entry.h"
 
-int32_t tsi_device_allocate(tsi_site site, int64_t nbytes, void **data, tsi_keeper *keeper,
-                            uint32_t *flags, tspan_error *error) {
-    (void)site, (void)nbytes, (void)data, (void)keeper, (void)flags;
+int32_t tsi_device_allocate(const tspan_buffer *layout, int64_t nbytes, tspan_stream stream,
+                            tspan_tensor **tensor, tspan_error *error) {
+    (void)layout, (void)nbytes, (void)stream, (void)tensor;
     return tsi_gpu_absent(error);
 }
 

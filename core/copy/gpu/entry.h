@@ -5,10 +5,9 @@
 
 #include "tensor/tensor.h"
 
-/* GPU memory that may be used on the site's stream, which must outlive it. `flags` gets
- * TSPAN_STREAM_ORDERED if the keeper may be released while that stream still uses the memory. */
-int32_t tsi_device_allocate(tsi_site site, int64_t nbytes, void **data, tsi_keeper *keeper,
-                            uint32_t *flags, tspan_error *error);
+/* tsi_allocate for GPU memory, with a layout that has no strides. */
+int32_t tsi_device_allocate(const tspan_buffer *layout, int64_t nbytes, tspan_stream stream,
+                            tspan_tensor **tensor, tspan_error *error);
 
 /* Page-locked host memory that every GPU can reach. */
 int32_t tsi_pinned_allocate(int64_t nbytes, void **data, tsi_keeper *keeper, tspan_error *error);

@@ -1,0 +1,83 @@
+/* Undoes, in place, the encodings that the other kernels cannot undo in passing. */
+#include "index.cuh"
+
+DEVICE uint64_t load_word(const uint8_t *at, int32_t bits) {
+    return bits == 64   ? *(const uint64_t *)at
+           : bits == 32 ? *(const uint32_t *)at
+           : bits == 16 ? *(const uint16_t *)at
+                        : *at;
+}
+
+DEVICE void store_word(uint8_t *at, int32_t bits, uint64_t value) {
+    if (bits == 64) {
+        *(uint64_t *)at = value;
+    } else if (bits == 32) {
+        *(uint32_t *)at = (uint32_t)value;
+    } else if (bits == 16) {
+        *(uint16_t *)at = (uint16_t)value;
+    } else {
+        *at = (uint8_t)value;
+    }
+}
+
+DEVICE uint32_t swap_word(uint32_t value) {
+    return value << 24 | (value & 0xFF00) << 8 | (value >> 8 & 0xFF00) | value >> 24;
+}
+
+DEVICE void decode_word(const tsi_decoding *job, uint8_t *at, bool negated) {
+    const int32_t bits = job->part_bytes * 8;
+    uint64_t value = load_word(at, bits);
+    if (job->swapped) {
+        value = (uint64_t)swap_word((uint32_t)value) << 32 | swap_word((uint32_t)(value >> 32));
+        value >>= 64 - bits;
+    }
+    const uint64_t sign = (uint64_t)1 << (bits - 1);
+    if (negated && job->sign == TSI_SIGN_COMPLEMENT) {
+        value = 0 - value;
+    } else if (negated && (job->sign == TSI_SIGN_BIT || (value & (sign - 1)) != 0)) {
+        value ^= sign;
+    }
+    store_word(at, bits, value);
+}
+
+/* A part that is unaligned, or of no word's size. */
+DEVICE void decode_bytes(const tsi_decoding *job, uint8_t *at, bool negated) {
+    const int32_t last = job->part_bytes - 1;
+    ROLLED for (int32_t low = 0, high = last; job->swapped && low < high; low++, high--) {
+        const uint8_t kept = at[low];
+        at[low] = at[high];
+        at[high] = kept;
+    }
+    if (negated && job->sign != TSI_SIGN_COMPLEMENT) {
+        at[last] ^= 0x80;
+    } else if (negated) {
+        uint32_t carry = 1;
+        ROLLED for (int32_t i = 0; i <= last; i++) {
+            carry += at[i] ^ 0xFFU;
+            at[i] = (uint8_t)carry;
+            carry >>= 8;
+        }
+    }
+}
+
+DEVICE void decode(const tsi_decoding *job, uint32_t index) {
+    if (index >= job->nest.threads) {
+        return;
+    }
+    const walk path = begin_walk(&job->nest, index);
+    ROLLED for (int32_t step = 0; step < least(path.steps, TSI_DECODE_STEPS); step++) {
+        uint8_t *item = (uint8_t *)path.destination + step * job->nest.step_destination;
+        ROLLED for (int32_t part = 0; part < job->parts; part++) {
+            const bool negated = job->negated >> part % 2 & 1;
+            if (job->in_words) {
+                decode_word(job, item + part * job->part_bytes, negated);
+            } else {
+                decode_bytes(job, item + part * job->part_bytes, negated);
+            }
+        }
+    }
+}
+
+KERNEL(tsi_decoding, 4) {
+    EACH_THREAD(decode(job, block * TSI_BLOCK_THREADS + thread));
+}

@@ -1,0 +1,2 @@
+#define EVEN 1
+#include "interleave.cu"
