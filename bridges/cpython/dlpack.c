@@ -4,6 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* The newest DLPack whose types the core knows, whichever header the build found. */
+#define NEWEST_MINOR_VERSION 3
+
 static const char VERSIONED[] = "dltensor_versioned";
 static const char LEGACY[] = "dltensor";
 
@@ -119,7 +122,7 @@ static PyObject *ask_for_capsule(PyObject *object, tspan_stream stream) {
     if (no_arguments && number) {
         keywords =
             Py_BuildValue("{OOO(ii)OO}", tpy_name("stream"), number, tpy_name("max_version"),
-                          DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION, tpy_name("copy"), Py_False);
+                          DLPACK_MAJOR_VERSION, NEWEST_MINOR_VERSION, tpy_name("copy"), Py_False);
     }
     PyObject *capsule = keywords ? PyObject_Call(method, no_arguments, keywords) : NULL;
     static const char *const newest_first[] = {"copy", "max_version"};

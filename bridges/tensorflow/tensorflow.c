@@ -4,6 +4,9 @@
 
 #define EIGEN_ALIGNMENT 64 /* the import does not check it, and a kernel then aborts */
 
+/* The types, as numbered in types.proto, that TensorFlow's export aborts on. */
+enum { DT_STRING = 7, DT_RESOURCE = 20, DT_VARIANT = 21 };
+
 static PyObject *to_dlpack;
 static PyObject *from_dlpack;
 
@@ -29,6 +32,14 @@ static void correct_device(PyObject *capsule) {
 static int32_t import_object(void *object, const tspan_request *request, tspan_tensor **tensor,
                              tspan_error *error) {
     (void)request;
+    int64_t type;
+    if (tpy_take_int(tpy_call_method(object, "_datatype_enum"), &type) != TSPAN_OK) {
+        return TPY_RAISED;
+    }
+    if (type == DT_STRING || type == DT_RESOURCE || type == DT_VARIANT) {
+        return tpy_fail(error, TSPAN_REFUSED,
+                        "a TensorFlow tensor of strings, resources or variants holds no numbers");
+    }
     PyObject *capsule = PyObject_CallFunctionObjArgs(to_dlpack, object, NULL);
     if (!capsule) {
         return tpy_catch(error, TSPAN_REFUSED, "TensorFlow cannot share this tensor");

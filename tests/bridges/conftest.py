@@ -1,0 +1,45 @@
+"""One fixture a framework. A missing one is skipped, but fails in CI."""
+
+import importlib
+import os
+
+import pytest
+
+
+def require(name):
+    try:
+        return importlib.import_module(name)
+    except ImportError:
+        if os.environ.get("CI") == "true":
+            raise
+        pytest.skip(f"{name} is not installed")
+
+
+@pytest.fixture(scope="session")
+def torch():
+    return require("torch")
+
+
+@pytest.fixture(scope="session")
+def paddle():
+    return require("paddle")
+
+
+@pytest.fixture(scope="session")
+def jax():
+    return require("jax")
+
+
+@pytest.fixture(scope="session")
+def warp():
+    return require("warp")
+
+
+@pytest.fixture(scope="session")
+def tensorflow():
+    return require("tensorflow")
+
+
+@pytest.fixture(scope="session")
+def ml_dtypes():
+    return require("ml_dtypes")

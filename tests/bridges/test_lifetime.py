@@ -1,0 +1,117 @@
+"""Releases: in loops, on other threads, and while the interpreter ends."""
+
+import concurrent.futures
+import sys
+import weakref
+from pathlib import Path
+
+import numpy as np
+import pytest
+from producers import run_script
+
+import tensorspan as ts
+
+
+@pytest.mark.parametrize("target", ["numpy", "torch", "paddle", "warp"])
+def test_fresh_tensors_in_a_loop_do_not_pile_up(request, target):
+    if target != "numpy":
+        request.getfixturevalue(target)
+    live = weakref.WeakValueDictionary()
+    for turn in range(100):
+        source = live[turn] = np.empty(8 << 20, np.uint8)
+        shared = ts.to(source, target)
+        assert len(live) <= 2
+    del source, shared
+    assert not list(live)
+
+
+def test_threads_hand_one_array_around(torch, paddle):
+    source = np.arange(64, dtype=np.float32)
+    before = sys.getrefcount(source)
+
+    def work(_):
+        return {ts.to(ts.to(ts.to(source, "torch"), "paddle"), "numpy")[5] for _ in range(300)}
+
+    with concurrent.futures.ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(work, range(4))) == [{5}] * 4
+    ts.collect()
+    assert sys.getrefcount(source) == before
+
+
+def test_recognising_imports_nothing():
+    printed = run_script("""
+        import sys
+        import tensorspan as ts
+        before = set(sys.modules)
+        print(ts.view(b"abc").shape, set(sys.modules) - before - {"atexit"})
+    """)
+    assert printed == "(3,) set()\n"
+
+
+# Starts a thread that Python knows nothing of, which calls the deleter of a tensor's DLPack export.
+C_THREAD = f"""
+    import ctypes, sys
+    import tensorspan as ts
+    sys.path.insert(0, {str(Path(__file__).parent)!r})
+    from producers import Versioned
+
+    libc = ctypes.CDLL(None)
+    api = ctypes.pythonapi
+    api.PyCapsule_GetPointer.restype = ctypes.c_void_p
+    USED = b"used_dltensor_versioned"
+
+    def take_export(source):
+        capsule = ctypes.py_object(ts.view(source).__dlpack__(max_version=(1, 0)))
+        address = api.PyCapsule_GetPointer(capsule, b"dltensor_versioned")
+        api.PyCapsule_SetName(capsule, USED)
+        return Versioned.from_address(address).deleter, ctypes.c_void_p(address)
+
+    def delete_on_c_thread(source):
+        thread = ctypes.c_ulong()
+        assert libc.pthread_create(ctypes.byref(thread), None, *take_export(source)) == 0
+        return thread
+"""
+
+
+def test_last_release_on_a_c_thread():
+    printed = run_script(f"""{C_THREAD}
+    class Noisy(bytearray):
+        def __del__(self):
+            print("released")
+
+    libc.pthread_join(delete_on_c_thread(Noisy(4)), None)
+    print("joined")
+    """)
+    assert printed == "released\njoined\n"
+
+
+def test_releases_that_race_with_exit():
+    printed = run_script(f"""{C_THREAD}
+    import numpy as np
+    for _ in range(200):
+        libc.pthread_detach(delete_on_c_thread(np.zeros(4)))
+    print("leaving")
+    """)
+    assert printed == "leaving\n"
+
+
+def test_release_after_the_interpreter_has_gone():
+    printed = run_script(f"""{C_THREAD}
+    getattr(libc, "__cxa_atexit")(*take_export(bytearray(4)), None)
+    print("leaving")
+    """)
+    assert printed == "leaving\n"
+
+
+def test_tensors_alive_at_exit(torch, paddle):
+    printed = run_script("""
+        import atexit
+        import numpy as np
+        import tensorspan as ts
+        atexit.register(lambda: print(ts.to(chain[-1], "numpy").tolist()))
+        chain = [np.arange(3.0)]
+        for target in "torch", "paddle", "numpy", "paddle", "torch":
+            chain.append(ts.to(chain[-1], target))
+        chain.insert(0, chain)
+    """)
+    assert printed == "[0.0, 1.0, 2.0]\n"

@@ -1,0 +1,256 @@
+"""Stream ordering through the python bridge, on the fake driver, where a missing wait always shows.
+
+The races here are twins of those in tests/gpu/test_handover.py.
+"""
+
+import ctypes
+import sys
+import weakref
+
+import numpy as np
+import pytest
+from producers import MISSING, CudaArray, Managed
+
+import tensorspan as ts
+
+CUDA, PINNED, MANAGED = 2, 3, 13
+BYTES = 16
+
+
+def load_driver():
+    try:
+        driver = ctypes.CDLL("libcuda.so.1")
+        driver.fake_cuda_count.restype = ctypes.c_int64
+    except (OSError, AttributeError):
+        pytest.skip("needs the fake driver; run `ctest -R bridges.streams`", allow_module_level=True)
+    pointer, i32, i64 = ctypes.c_void_p, ctypes.c_int32, ctypes.c_int64
+    driver.fake_cuda_alloc.restype = driver.fake_cuda_stream_create.restype = pointer
+    driver.fake_cuda_alloc.argtypes = (i32, i32, i64)
+    driver.fake_cuda_fill.argtypes = (i32, pointer, pointer, i32, i64)
+    driver.fake_cuda_copy.argtypes = (i32, pointer, pointer, pointer, i64)
+    driver.fake_cuda_finish.argtypes = (i32, pointer)
+    driver.fake_cuda_capture_begin.argtypes = driver.fake_cuda_capture_end.argtypes = (pointer,)
+    return driver
+
+
+fake = load_driver()
+
+
+@pytest.fixture(autouse=True)
+def _no_misuse():
+    yield
+    fake.fake_cuda_drop_waits(0)
+    assert ts.collect(wait=True) == 0
+    assert fake.fake_cuda_count(b"misuses") == 0
+
+
+def allocate(kind=CUDA, gpu=0):
+    return fake.fake_cuda_alloc(gpu, kind, BYTES)
+
+
+def new_stream():
+    return fake.fake_cuda_stream_create(0)
+
+
+def busy_array(stream, named, kind=CUDA, **changes):
+    """An array whose bytes will be 7 once `stream` has run, and whose dict names `named`."""
+    address = allocate(kind)
+    fake.fake_cuda_fill(0, stream, address, 7, BYTES)
+    return CudaArray(address, shape=(BYTES,), typestr="|u1", stream=named, **changes)
+
+
+def queue_read(tensor, stream):
+    """Queues a read, and gives a function that finishes it and returns the first byte."""
+    result = allocate()
+    fake.fake_cuda_copy(0, stream, result, tensor.data_ptr, BYTES)
+
+    def finish():
+        fake.fake_cuda_finish(0, stream)
+        return ctypes.string_at(result, 1)[0]
+
+    return finish
+
+
+@pytest.mark.parametrize(("drop_waits", "expected"), [(0, 7), (1, 0)])
+@pytest.mark.parametrize("version", [2, 3])
+def test_consumer_waits_for_a_busy_producer(version, drop_waits, expected):
+    """Version 2 is how torch speaks, and 3 is how CuPy does."""
+    producer, consumer = new_stream(), new_stream()
+    source = busy_array(producer, producer if version == 3 else MISSING, version=version)
+    fake.fake_cuda_drop_waits(drop_waits)
+    host_waits = fake.fake_cuda_count(b"host waits")
+    view = ts.view(source, stream=consumer, producer_stream=producer if version == 2 else None)
+    assert fake.fake_cuda_count(b"host waits") == host_waits
+    assert queue_read(view, consumer)() == expected
+
+
+@pytest.mark.parametrize(("told", "expected"), [(True, 7), (False, 9)])
+def test_memory_is_not_reused_under_a_slow_reader(told, expected):
+    producer, consumer = new_stream(), new_stream()
+    source = busy_array(producer, producer)
+    address = source.__cuda_array_interface__["data"][0]
+    reuse = weakref.finalize(source, fake.fake_cuda_fill, 0, producer, address, 9, BYTES)
+    view = ts.view(source, stream=consumer if told else producer)
+    finish_read = queue_read(view, consumer)
+    del source, view
+    for _ in range(2):
+        fake.fake_cuda_finish(0, producer)
+        ts.collect()
+    assert finish_read() == expected
+    ts.collect(wait=True)
+    assert not reuse.alive
+
+
+@pytest.mark.parametrize(
+    ("queued_on", "named", "expected"),
+    [(None, MISSING, 7), (1, 1, 7), (2, 2, 7), (1, None, 0)],
+    ids=["absent", "legacy", "per thread", "none"],
+)
+def test_cai_stream_values(queued_on, named, expected):
+    consumer = new_stream()
+    view = ts.view(busy_array(queued_on, named), stream=consumer)
+    assert queue_read(view, consumer)() == expected
+
+
+def test_same_stream_hand_over_survives_capture():
+    stream = new_stream()
+    source = CudaArray(allocate(), stream=stream)
+    fake.fake_cuda_capture_begin(stream)
+    ts.view(source, stream=stream).close()
+    ts.collect()
+    assert fake.fake_cuda_capture_end(stream) == 1
+
+
+class Producer:
+    """Speaks __dlpack__ for memory that is being filled on a stream of its own."""
+
+    def __init__(self):
+        self.stream = new_stream()
+        self.view = ts.view(busy_array(self.stream, self.stream))
+
+    def __dlpack_device__(self):
+        return self.view.__dlpack_device__()
+
+    def __dlpack__(self, **keywords):
+        self.given = keywords["stream"]
+        return self.view.__dlpack__(**keywords)
+
+
+def test_dlpack_producer_is_given_the_consumers_stream():
+    producer, consumer = Producer(), new_stream()
+    view = ts.view(producer, stream=consumer)
+    assert producer.given == consumer
+    assert queue_read(view, consumer)() == 7
+
+
+@pytest.mark.parametrize("first_stream", [None, new_stream()])
+def test_dlpack_producer_is_ordered_before_later_consumers(first_stream):
+    consumer = new_stream()
+    view = ts.view(ts.view(Producer(), stream=first_stream), stream=consumer)
+    assert queue_read(view, consumer)() == 7
+
+
+def test_bare_capsule_is_taken_to_be_on_the_legacy_stream():
+    address, consumer = allocate(), new_stream()
+    fake.fake_cuda_fill(0, None, address, 7, BYTES)
+    managed = Managed(data=address, device_type=CUDA)
+    assert queue_read(ts.view(managed.capsule, stream=consumer), consumer)() == 7
+    ts.collect(wait=True)
+    assert managed.deletions == 1
+
+
+def test_export_orders_the_stream_that_dlpack_is_given():
+    producer, consumer = new_stream(), new_stream()
+    lent = ts.to(busy_array(producer, producer), "python")
+    view = ts.view(lent.__dlpack__(stream=consumer))
+    assert queue_read(view, consumer)() == 7
+
+
+def test_copy_to_the_host_is_complete_on_return():
+    stream = new_stream()
+    source = busy_array(stream, stream)
+    with pytest.raises(BufferError, match="device|copy"):
+        ts.to(source, "numpy")
+    assert ts.to(source, "numpy", device="cpu").tolist() == [7] * BYTES
+
+
+@pytest.mark.parametrize("kind", [PINNED, MANAGED])
+@pytest.mark.parametrize("target", ["numpy", "torch"])
+def test_host_frameworks_share_pinned_and_managed_memory(request, target, kind):
+    if target == "torch":
+        request.getfixturevalue("torch")
+    stream = new_stream()
+    source = busy_array(stream, stream, kind)
+    shared = np.asarray(ts.to(source, target, device="cpu", copy=False))
+    assert shared.ctypes.data == source.__cuda_array_interface__["data"][0]
+    assert shared.tolist() == [7] * BYTES
+
+
+def test_a_cpu_build_says_that_it_cannot_use_cuda(torch):
+    if torch.version.cuda:
+        pytest.skip("this torch was built for CUDA")
+    with pytest.raises(BufferError, match="cannot use CUDA"):
+        ts.to(CudaArray(allocate()), "torch")
+
+
+def test_device_comes_from_the_pointer():
+    assert ts.view(CudaArray(allocate(gpu=1))).device == "cuda:1"
+
+
+@pytest.mark.parametrize("address", [0, None, 0xBAD0])
+@pytest.mark.parametrize("shape", [(0,), (2, 0, 3)])
+def test_an_empty_arrays_pointer_is_never_queried(shape, address):
+    queries = fake.fake_cuda_count(b"cuPointerGetAttributes")
+    view = ts.view(CudaArray(address, shape=shape))
+    assert (view.shape, view.dtype) == (shape, "float32")
+    assert fake.fake_cuda_count(b"cuPointerGetAttributes") == queries
+
+
+def test_partial_strides_and_read_only_survive_cai():
+    source = CudaArray(0, data=(allocate(), True), shape=(3,), strides=(5,), version=2)
+    view = ts.view(source)
+    assert source.__cuda_array_interface__.items() <= view.__cuda_array_interface__.items()
+    with pytest.raises(BufferError, match="stride"):
+        view.__dlpack__(max_version=(1, 0))
+
+
+def test_big_endian_cai_is_refused_or_swapped():
+    address = allocate()
+    ctypes.memmove(address, np.array([1.0], ">f8").tobytes(), 8)
+    source = CudaArray(address, shape=(1,), typestr=">f8")
+    with pytest.raises(BufferError, match="byte order"):
+        ts.view(source)
+    assert ts.to(source, "numpy", device="cpu").tolist() == [1.0]
+
+
+@pytest.mark.parametrize(
+    ("changes", "error", "word"),
+    [
+        ({"stream": 0}, ValueError, "stream"),
+        ({"stream": -1}, ValueError, "stream"),
+        ({"stream": "1"}, ValueError, "stream"),
+        ({"data": MISSING}, ValueError, "data"),
+        ({"data": (0, False)}, ValueError, "data"),
+        ({"data": b"1234" * 4}, ValueError, "data"),
+        ({"shape": MISSING}, ValueError, "shape"),
+        ({"shape": (2**40, 2**40)}, ValueError, "shape"),
+        ({"version": 4}, BufferError, "version"),
+        ({"version": -1}, ValueError, "version"),
+        ({"typestr": "<V2"}, BufferError, "typestr"),
+        ({"mask": object()}, BufferError, "mask"),
+    ],
+    ids=lambda value: "-".join(value) if isinstance(value, dict) else "",
+)
+def test_malformed_cai(changes, error, word):
+    source = CudaArray(allocate(), **changes)
+    before = sys.getrefcount(source)
+    with pytest.raises(error, match=word):
+        ts.view(source)
+    assert sys.getrefcount(source) == before
+
+
+def test_cai_must_be_a_dict():
+    source = CudaArray(0)
+    source.__cuda_array_interface__ = [("shape", (4,))]
+    with pytest.raises(ValueError, match="dict"):
+        ts.view(source)
