@@ -195,9 +195,8 @@ int32_t tpy_exchange_wrap(const DLPackExchangeAPI *exchange, DLManagedTensorVers
 int32_t tpy_export_capsule(tspan_tensor *tensor, const tspan_request *request, bool versioned,
                            PyObject **capsule, tspan_error *error);
 
-/* Calls `consumer` with a legacy capsule of a tensor that is already fit for it. */
-int32_t tpy_export_through(PyObject *consumer, tspan_tensor *tensor, void **object,
-                           tspan_error *error);
+/* A "dltensor" capsule for a consumer that never writes, so a read-only tensor is let through. */
+int32_t tpy_export_legacy_capsule(tspan_tensor *tensor, PyObject **capsule, tspan_error *error);
 
 /* An object with __dlpack__ and __dlpack_device__ that holds the tensor, and orders the stream that
  * it is given. `flags` are those of each export's request. */

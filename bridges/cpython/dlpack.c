@@ -105,6 +105,10 @@ int32_t tpy_import_capsule(PyObject *capsule, const tspan_owner *terms, tspan_te
 
 static int32_t read_device_type(PyObject *object, int64_t *device_type, tspan_error *error) {
     PyObject *device = tpy_call_method(object, "__dlpack_device__");
+    if (!device && PyErr_ExceptionMatches(PyExc_AttributeError)) {
+        PyErr_Clear(); /* a stream of None suits every device */
+        return TSPAN_OK;
+    }
     if (!device) {
         return TPY_RAISED;
     }
@@ -169,7 +173,9 @@ int32_t tpy_import_protocol(PyObject *object, const tspan_request *request, uint
     }
     PyObject *capsule = ask_for_capsule(object, stream);
     if (!capsule) {
-        return TPY_RAISED;
+        return PyErr_ExceptionMatches(PyExc_TypeError)
+                   ? tpy_catch(error, TSPAN_NOT_A_TENSOR, "__dlpack__")
+                   : TPY_RAISED;
     }
     status = tpy_import_capsule(capsule, &terms, tensor, error);
     Py_DECREF(capsule);
@@ -274,14 +280,7 @@ int32_t tpy_export_capsule(tspan_tensor *tensor, const tspan_request *request, b
     return TSPAN_OK;
 }
 
-int32_t tpy_export_through(PyObject *consumer, tspan_tensor *tensor, void **object,
-                           tspan_error *error) {
-    const tspan_request request = {.size = sizeof request, .flags = TSPAN_IGNORE_READONLY};
-    PyObject *capsule;
-    int32_t status = tpy_export_capsule(tensor, &request, false, &capsule, error);
-    if (status == TSPAN_OK) {
-        status = tpy_return(PyObject_CallFunctionObjArgs(consumer, capsule, NULL), object);
-        Py_DECREF(capsule);
-    }
-    return status;
+int32_t tpy_export_legacy_capsule(tspan_tensor *tensor, PyObject **capsule, tspan_error *error) {
+    static const tspan_request request = {.size = sizeof request, .flags = TSPAN_IGNORE_READONLY};
+    return tpy_export_capsule(tensor, &request, false, capsule, error);
 }

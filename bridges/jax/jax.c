@@ -9,12 +9,14 @@
 static PyObject *jax;
 static PyObject *config;
 static PyObject *from_dlpack;
+static PyObject *wrap_capsule; /* the function under from_dlpack, where this JAX has it */
 static atomic_bool gpu_is_usable;
 
 static int32_t load(tspan_error *error) {
     (void)error;
     bool found = (jax = PyImport_ImportModule("jax")) && (config = tpy_get(jax, "config")) &&
                  (from_dlpack = tpy_find("jax.dlpack", "from_dlpack"));
+    wrap_capsule = Py_XNewRef(tpy_find_loaded("jaxlib._jax", "dlpack_managed_tensor_to_buffer"));
     return found ? TSPAN_OK : TPY_RAISED;
 }
 
@@ -29,7 +31,7 @@ static int32_t import_object(void *object, const tspan_request *request, tspan_t
     status = tpy_import_protocol(object, request, TSPAN_READONLY, tensor, error);
     if (status == TPY_RAISED) {
         return tpy_catch(error, TSPAN_REFUSED,
-                         "JAX cannot share this array (it may be traced, sharded or deleted)");
+                         "JAX cannot share this array (it may be sharded or deleted)");
     }
     return status;
 }
@@ -71,8 +73,30 @@ static int32_t check(const tspan_info *info, tspan_error *error) {
     return TSPAN_OK;
 }
 
+/* On the CPU, from_dlpack spends most of its time failing to get a stream. This skips that. */
+static int32_t export_to_cpu(tspan_tensor *tensor, void **object, tspan_error *error) {
+    PyObject *devices = PyObject_CallMethod(jax, "local_devices", "Os", Py_None, "cpu");
+    PyObject *device = devices ? PySequence_GetItem(devices, 0) : NULL;
+    Py_XDECREF(devices);
+    PyObject *capsule;
+    int32_t status = device ? tpy_export_legacy_capsule(tensor, &capsule, error) : TPY_RAISED;
+    if (status == TSPAN_OK) {
+        status = tpy_return(PyObject_CallFunction(wrap_capsule, "NOOOi", capsule, device, Py_None,
+                                                  Py_False, TSPAN_CPU),
+                            object);
+    }
+    Py_XDECREF(device);
+    return status;
+}
+
 static int32_t export_tensor(tspan_tensor *tensor, void **object, tspan_error *error) {
-    (void)error;
+    if (wrap_capsule && tpy_core->tensor_info(tensor)->device_type == TSPAN_CPU) {
+        int32_t status = export_to_cpu(tensor, object, error);
+        if (status != TPY_RAISED || !PyErr_ExceptionMatches(PyExc_TypeError)) {
+            return status;
+        }
+        PyErr_Clear(); /* this JAX's function has other parameters */
+    }
     /* JAX never writes, so the read-only mark, which older versions cannot read, may be left out.
      */
     PyObject *lender = tpy_lender_of(tensor, TSPAN_IGNORE_READONLY);

@@ -10,11 +10,24 @@ enum { DT_STRING = 7, DT_RESOURCE = 20, DT_VARIANT = 21 };
 static PyObject *to_dlpack;
 static PyObject *from_dlpack;
 
+/* The public functions are Python wrappers that cost as much as the work. Where this TensorFlow has
+ * the functions under them, those are called. */
+static PyObject *from_capsule;
+static PyObject *context_module;
+
 static int32_t load(tspan_error *error) {
     (void)error;
-    bool found = (to_dlpack = tpy_find("tensorflow", "experimental.dlpack.to_dlpack")) &&
-                 (from_dlpack = tpy_find("tensorflow", "experimental.dlpack.from_dlpack"));
-    return found ? TSPAN_OK : TPY_RAISED;
+    if (!(from_dlpack = tpy_find("tensorflow", "experimental.dlpack.from_dlpack"))) {
+        return TPY_RAISED;
+    }
+    const char *native = "tensorflow.python.pywrap_tfe";
+    from_capsule = Py_XNewRef(tpy_find_loaded(native, "TFE_FromDlpackCapsule"));
+    context_module = Py_XNewRef(tpy_find_loaded("tensorflow.python.eager", "context"));
+    to_dlpack = Py_XNewRef(tpy_find_loaded(native, "TFE_ToDlpackCapsule"));
+    if (!to_dlpack) {
+        to_dlpack = tpy_find("tensorflow", "experimental.dlpack.to_dlpack");
+    }
+    return to_dlpack ? TSPAN_OK : TPY_RAISED;
 }
 
 /* TensorFlow keeps some tensors of a GPU, those of int32 above all, in host memory. */
@@ -74,8 +87,30 @@ static int32_t check(const tspan_info *info, tspan_error *error) {
     return status;
 }
 
+/* The eager context's handle, or NULL if the public function has to start or find it. */
+static PyObject *find_context(void) {
+    PyObject *context = from_capsule ? tpy_get(context_module, "_context") : NULL;
+    PyObject *handle = tpy_get(context, "_context_handle");
+    Py_XDECREF(context);
+    if (!handle || handle == Py_None) {
+        PyErr_Clear();
+        Py_CLEAR(handle);
+    }
+    return handle;
+}
+
 static int32_t export_tensor(tspan_tensor *tensor, void **object, tspan_error *error) {
-    return tpy_export_through(from_dlpack, tensor, object, error);
+    PyObject *capsule;
+    int32_t status = tpy_export_legacy_capsule(tensor, &capsule, error);
+    if (status != TSPAN_OK) {
+        return status;
+    }
+    PyObject *context = find_context();
+    PyObject *result = context ? PyObject_CallFunctionObjArgs(from_capsule, capsule, context, NULL)
+                               : PyObject_CallFunctionObjArgs(from_dlpack, capsule, NULL);
+    Py_XDECREF(context);
+    Py_DECREF(capsule);
+    return tpy_return(result, object);
 }
 
 static const tpy_bridge BRIDGE = {

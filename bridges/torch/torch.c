@@ -128,8 +128,8 @@ static bool has_items(const DLTensor *description) {
     return true;
 }
 
-/* Reads the layout and all that it leaves out. The GIL may be dropped on the way, but not after the
- * description, which points into the tensor, has been read. */
+/* Reads the layout and all that it leaves out. The description points into the tensor, so it is
+ * read again after a query that drops the GIL. */
 static int32_t describe(PyObject *object, DLTensor *description, tspan_owner *owner,
                         tspan_error *error) {
     if (read_flag(&is_neg, object, TSPAN_NEGATED, &owner->flags) != TSPAN_OK) {

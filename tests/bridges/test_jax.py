@@ -84,7 +84,7 @@ def test_memory_outlasts_delete(jax):
 
 
 def test_a_tracer_is_refused(jax):
-    with pytest.raises((BufferError, TypeError)):
+    with pytest.raises(TypeError, match="trace"):
         jax.jit(ts.view)(1.0)
 
 

@@ -102,13 +102,14 @@ def test_memory_is_not_reused_under_a_slow_reader(told, expected):
 
 
 @pytest.mark.parametrize(
-    ("queued_on", "named", "expected"),
-    [(None, MISSING, 7), (1, 1, 7), (2, 2, 7), (1, None, 0)],
-    ids=["absent", "legacy", "per thread", "none"],
+    ("version", "queued_on", "named", "expected"),
+    [(2, 1, MISSING, 7), (3, 1, 1, 7), (3, 2, 2, 7), (3, 1, None, 0), (3, 1, MISSING, 0)],
+    ids=["unknown", "legacy", "per thread", "none", "absent"],
 )
-def test_cai_stream_values(queued_on, named, expected):
+def test_cai_stream_values(version, queued_on, named, expected):
+    """A version 3 dict that names no stream says that nothing is pending, so nothing waits."""
     consumer = new_stream()
-    view = ts.view(busy_array(queued_on, named), stream=consumer)
+    view = ts.view(busy_array(queued_on, named, version=version), stream=consumer)
     assert queue_read(view, consumer)() == expected
 
 
@@ -234,7 +235,7 @@ def test_big_endian_cai_is_refused_or_swapped():
         ({"data": b"1234" * 4}, ValueError, "data"),
         ({"shape": MISSING}, ValueError, "shape"),
         ({"shape": (2**40, 2**40)}, ValueError, "shape"),
-        ({"version": 4}, BufferError, "version"),
+        ({"version": 4}, ValueError, "version"),
         ({"version": -1}, ValueError, "version"),
         ({"typestr": "<V2"}, BufferError, "typestr"),
         ({"mask": object()}, BufferError, "mask"),

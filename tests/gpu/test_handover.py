@@ -100,6 +100,7 @@ def test_cai_streams_are_ordered(named):
         source = Bare(array, stream=stream.ptr if named == "handle" else named)
         if named == "absent":
             del source.__cuda_array_interface__["stream"]
+            source.__cuda_array_interface__["version"] = 2
         with consumer.on_stream():
             assert (ts.to(source, "torch") == value).all()
 
