@@ -29,3 +29,14 @@ function(tensorspan_add_suite name)
   set_tests_properties(${name} PROPERTIES LABELS c TIMEOUT 300
                        ENVIRONMENT "${TENSORSPAN_FAKE_CUDA_ENV};${TENSORSPAN_SANITIZER_ENV}")
 endfunction()
+
+# What a Python process needs to use this build.
+set(TENSORSPAN_PYTHON_ENV "PYTHONPATH=${PROJECT_BINARY_DIR}/python"
+                          "TENSORSPAN_BUILD_DIR=${PROJECT_BINARY_DIR}")
+
+# pytest, with every framework at hand, on files or folders of the calling folder.
+function(tensorspan_add_pytest name)
+  add_test(NAME ${name} WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}"
+           COMMAND "${TENSORSPAN_FRAMEWORKS_PYTHON}" -m pytest -q -p no:cacheprovider ${ARGN})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 600 ENVIRONMENT "${TENSORSPAN_PYTHON_ENV}")
+endfunction()
