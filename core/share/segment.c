@@ -12,6 +12,7 @@
 #include "base/fork.h"
 #include "base/log.h"
 #include "share/memory.h"
+#include "share/recycle.h"
 #include "share/share.h"
 #include "tensorspan_share.h"
 
@@ -162,15 +163,15 @@ int32_t tsi_segment_clear(tsi_segment *segment, int64_t from, int64_t to, tspan_
     return TSPAN_OK;
 }
 
-void tsi_segment_bury(tsi_segment *segment) {
-    tsi_registry_remove(segment);
-}
-
 void tsi_segment_drop(tsi_segment *segment) {
     if (--segment->references > 0) {
         return;
     }
-    tsi_segment_bury(segment);
+    if (segment->lease.cache) {
+        tsi_lease_end(segment);
+    } else {
+        tsi_registry_remove(segment);
+    }
 }
 
 void tsi_segment_release(tsi_segment *segment) {

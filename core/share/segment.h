@@ -100,9 +100,6 @@ int32_t tsi_segment_check_device(int32_t device_type, tspan_error *error);
 /* Drops a reference. */
 void tsi_segment_drop(tsi_segment *segment);
 
-/* Has a segment that nothing refers to destroyed once the lock is dropped. */
-void tsi_segment_bury(tsi_segment *segment);
-
 /* Whether a descriptor with this inode and identity is the segment's own. */
 bool tsi_segment_matches(const tsi_segment *segment, const tsi_identity *identity, uint64_t inode);
 

@@ -1,0 +1,146 @@
+/* The mappings that a receiver keeps between loans. Every message brings its own descriptors, so
+ * this only saves time: a process that takes over an end midway misses nothing. */
+#include <limits.h>
+#include <linux/futex.h>
+#include <stdlib.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "share/recycle.h"
+
+#define LEDGERS 16 /* more than one only if several processes send on one end */
+
+/* The sender's own cap normally decides. These hold if it has gone, or has none. */
+#define IDLE_BYTES (INT64_C(1) << 30)
+#define LEAST_IDLE 4
+
+struct tsi_cache {
+    size_t references; /* the channel's, and one for each lease and idle segment */
+    bool closed;
+    tsi_segment *idle; /* the most recent first */
+    tsi_segment *ledgers[LEDGERS];
+    uint32_t remembered;
+};
+
+tsi_cache *tsi_cache_create(void) {
+    tsi_cache *cache = calloc(1, sizeof *cache);
+    if (cache) {
+        cache->references = 1;
+    }
+    return cache;
+}
+
+static void cache_drop(tsi_cache *cache) {
+    if (--cache->references == 0) {
+        free(cache);
+    }
+}
+
+void tsi_ledger_credit(const tsi_segment *ledger, int64_t cost) {
+    tsi_ledger *page = tsi_ledger_of(ledger);
+    page->received += (uint64_t)cost;
+    if (page->waiting && atomic_exchange(&page->waiting, 0)) {
+        syscall(SYS_futex, &page->waiting, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
+    }
+}
+
+void tsi_cache_remember(tsi_cache *cache, tsi_segment *ledger) {
+    tsi_segment **place = &cache->ledgers[cache->remembered++ % LEDGERS];
+    if (*place) {
+        tsi_segment_drop(*place);
+    }
+    ledger->references++;
+    *place = ledger;
+}
+
+tsi_segment *tsi_cache_ledger(const tsi_cache *cache, tsi_id id) {
+    for (int index = 0; index < LEDGERS && cache->ledgers[index]; index++) {
+        tsi_segment *ledger = cache->ledgers[index];
+        if (tsi_id_equal(ledger->identity.id, id)) {
+            ledger->references++;
+            return ledger;
+        }
+    }
+    return NULL;
+}
+
+void tsi_lease_begin(tsi_segment *segment, tsi_lease lease) {
+    lease.cache->references++;
+    lease.ledger->references++;
+    segment->lease = lease;
+}
+
+/* A ledger is never on lease itself, so dropping one cannot come back here. */
+static void lease_forget(tsi_segment *segment) {
+    const tsi_lease lease = segment->lease;
+    segment->lease = (tsi_lease){0};
+    tsi_segment_drop(lease.ledger);
+    cache_drop(lease.cache);
+}
+
+void tsi_lease_end(tsi_segment *segment) {
+    const tsi_lease *lease = &segment->lease;
+    const bool reusable = !segment->escaped;
+    const bool answered = tsi_loan_move(lease->ledger, lease->slot, lease->serial, TSI_LENT,
+                                        reusable ? TSI_FREE : TSI_RETIRED);
+    if (!answered || !reusable || lease->cache->closed) {
+        lease_forget(segment);
+        tsi_registry_remove(segment);
+        return;
+    }
+    if (segment->fd >= 0) {
+        close(segment->fd); /* quick: the mapping still holds the memory */
+        segment->fd = -1;
+    }
+    segment->next = lease->cache->idle;
+    lease->cache->idle = segment;
+}
+
+static tsi_segment *unlink_idle(tsi_segment **link) {
+    tsi_segment *segment = *link;
+    *link = segment->next;
+    lease_forget(segment);
+    return segment;
+}
+
+tsi_segment *tsi_cache_take(tsi_cache *cache, const tsi_identity *identity, uint64_t inode) {
+    for (tsi_segment **link = &cache->idle; *link; link = &(*link)->next) {
+        if (tsi_segment_matches(*link, identity, inode)) {
+            (*link)->references = 1;
+            return unlink_idle(link);
+        }
+    }
+    return NULL;
+}
+
+void tsi_cache_prune(tsi_cache *cache) {
+    int kept = 0;
+    int64_t bytes = 0;
+    for (tsi_segment **link = &cache->idle; *link;) {
+        const tsi_lease *lease = &(*link)->lease;
+        const int64_t size = (*link)->identity.size;
+        const bool wanted = tsi_ledger_of(lease->ledger)->slots[lease->slot] >> 2 == lease->serial;
+        if (wanted && kept < TSI_WIRE_SLOTS && (kept < LEAST_IDLE || bytes + size <= IDLE_BYTES)) {
+            kept++;
+            bytes += size;
+            link = &(*link)->next;
+        } else {
+            tsi_registry_remove(unlink_idle(link));
+        }
+    }
+}
+
+void tsi_cache_drain(tsi_cache *cache) {
+    cache->closed = true;
+    while (cache->idle) {
+        tsi_registry_remove(unlink_idle(&cache->idle));
+    }
+}
+
+void tsi_cache_close(tsi_cache *cache) {
+    tsi_cache_drain(cache);
+    for (int index = 0; index < LEDGERS && cache->ledgers[index]; index++) {
+        tsi_segment_drop(cache->ledgers[index]);
+    }
+    cache_drop(cache);
+}

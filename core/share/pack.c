@@ -1,0 +1,181 @@
+/* Carries out a plan: takes the snapshots and writes the body. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/error.h"
+#include "share/memory.h"
+#include "share/parcel.h"
+#include "stream/order.h"
+
+static tsi_wire_segment *records_of(const tsi_parcel *parcel) {
+    return (tsi_wire_segment *)(void *)(parcel->packet + sizeof(tsi_wire_header));
+}
+
+/* Copies a tensor's values to `data`, row-major; on a GPU, in the order of the site's stream. */
+static int32_t snapshot(tspan_tensor *source, void *data, int32_t device_type, tsi_site site,
+                        tspan_error *error) {
+    const tspan_info *info = &source->info;
+    const tspan_buffer layout = {.size = sizeof layout,
+                                 .ndim = info->ndim,
+                                 .data = data,
+                                 .shape = info->shape,
+                                 .dtype = info->dtype,
+                                 .device_type = device_type,
+                                 .device_id = site.device_id};
+    const tspan_owner owner = {
+        .size = sizeof owner, .flags = TSPAN_STREAM_ORDERED, .stream = site.stream};
+    tspan_tensor *destination;
+    TSI_TRY(tsi_tensor_create(&layout, 1, &owner, &destination, error));
+    const int32_t status =
+        tspan_tensor_copy_into(source, destination, TSPAN_STREAM_UNSPECIFIED, error);
+    tspan_tensor_release(destination);
+    return status;
+}
+
+static int32_t fill_part(const tsi_parcel *parcel, int32_t index, tspan_error *error) {
+    const tsi_part *part = &parcel->parts[index];
+    if (part->device_type == TSPAN_CUDA && part->shares > 1) {
+        /* For the gaps between them, which in new GPU memory could hold anything. */
+        TSI_TRY(tsi_segment_clear(part->segment, 0, part->used, part->site.stream, error));
+    }
+    for (uint32_t tensor = 0; tensor < parcel->header.tensor_count; tensor++) {
+        const tsi_place *place = &parcel->places[tensor];
+        if (place->part == index) {
+            TSI_TRY(snapshot(parcel->tensors[tensor], part->segment->base + place->offset,
+                             part->device_type, part->site, error));
+        }
+    }
+    return TSPAN_OK;
+}
+
+static int32_t start_snapshots(tsi_parcel *parcel, tsi_pool *pool, tspan_error *error) {
+    for (int32_t index = 0; index < (int32_t)parcel->header.segment_count; index++) {
+        tsi_part *part = &parcel->parts[index];
+        if (part->used > 0) {
+            TSI_TRY(tsi_pool_take(pool, part->device_type, part->site, part->used, &part->segment,
+                                  error));
+            TSI_TRY(fill_part(parcel, index, error));
+        }
+    }
+    return TSPAN_OK;
+}
+
+/* Waits after a failure too: a segment must not be recycled or unmapped under a running copy. */
+static int32_t take_snapshots(tsi_parcel *parcel, tsi_pool *pool, tspan_error *error) {
+    int32_t status = start_snapshots(parcel, pool, error);
+    for (uint32_t index = 0; index < parcel->header.segment_count; index++) {
+        const tsi_part *part = &parcel->parts[index];
+        if (part->used == 0 || !part->segment) {
+            continue;
+        }
+        const int32_t waited = tsi_order_host(part->site, NULL, status ? NULL : error);
+        if (waited != TSPAN_OK) {
+            status = status ? status : waited;
+            (void)tsi_order_host(part->site, NULL, NULL);
+        }
+    }
+    return status;
+}
+
+/* Waits for the tensors that go as they are. The others are only asked after, so that a graph
+ * capture is refused before a copy has gone into the graph. */
+static int32_t await_sources(const tsi_parcel *parcel, tspan_error *error) {
+    for (uint32_t index = 0; index < parcel->header.tensor_count; index++) {
+        const tspan_tensor *tensor = parcel->tensors[index];
+        bool idle;
+        if (tensor->info.count > 0 && tsi_stream_is_cuda(tensor->info.stream)) {
+            TSI_TRY(parcel->places[index].as_it_is
+                        ? tsi_order_host(tsi_tensor_site(tensor), NULL, error)
+                        : tsi_gpu_query(tsi_tensor_site(tensor), &idle, error));
+        }
+    }
+    return TSPAN_OK;
+}
+
+static int32_t write_segments(const tsi_parcel *parcel, tspan_error *error) {
+    for (uint32_t index = 0; index < parcel->header.segment_count; index++) {
+        const tsi_part *part = &parcel->parts[index];
+        tsi_wire_segment *record = &records_of(parcel)[index];
+        if (part->segment) {
+            const tsi_identity *identity = &part->segment->identity;
+            *record = (tsi_wire_segment){.id = identity->id,
+                                         .gpu = identity->gpu,
+                                         .size = identity->size,
+                                         .device_type = identity->device_type,
+                                         .flags = part->shares > 1 ? TSI_WIRE_PACKED : 0};
+        } else {
+            record->device_type = TSPAN_CUDA;
+            TSI_TRY(tsi_vmm_uuid(part->site.device_id, &record->gpu, error));
+        }
+    }
+    return TSPAN_OK;
+}
+
+/* Gives the end of the record. */
+static char *write_tensor(char *at, const tspan_info *info, const tsi_place *place) {
+    tsi_wire_tensor *record = (tsi_wire_tensor *)(void *)at;
+    record->segment = place->part;
+    record->dtype = info->dtype;
+    record->ndim = info->ndim;
+    record->offset = place->offset;
+    if (place->as_it_is) {
+        record->flags = TSI_WIRE_STRIDED | (info->flags & TSPAN_READONLY ? TSI_WIRE_READONLY : 0);
+    }
+    for (int32_t axis = 0; axis < info->ndim; axis++) {
+        record->axes[axis] = info->shape[axis];
+        if (place->as_it_is) {
+            record->axes[info->ndim + axis] = info->strides[axis];
+        }
+    }
+    return at + tsi_wire_tensor_size(info->ndim, place->as_it_is);
+}
+
+static int32_t write_tensors(const tsi_parcel *parcel, const void *meta, tspan_error *error) {
+    const tsi_wire_header *header = &parcel->header;
+    char *at = (char *)(records_of(parcel) + header->segment_count);
+    char *items = (char *)records_of(parcel) + header->body_size - parcel->items_size;
+    for (uint32_t index = 0; index < header->tensor_count; index++) {
+        tspan_tensor *tensor = parcel->tensors[index];
+        const tsi_place *place = &parcel->places[index];
+        at = write_tensor(at, &tensor->info, place);
+        if (place->part == TSI_WIRE_INLINE && tensor->info.count > 0) {
+            TSI_TRY(snapshot(tensor, items + place->offset, TSPAN_CPU,
+                             (tsi_site){.stream = TSPAN_STREAM_HOST}, error));
+        }
+    }
+    if (header->meta_size > 0) {
+        memcpy(at, meta, (size_t)header->meta_size);
+    }
+    return TSPAN_OK;
+}
+
+int32_t tsi_parcel_pack(tsi_parcel *parcel, tsi_pool *pool, const void *meta, tspan_error *error) {
+    parcel->packet = calloc(1, sizeof(tsi_wire_header) + (size_t)parcel->header.body_size);
+    if (!parcel->packet) {
+        return tsi_fail_memory(error, "a message");
+    }
+    TSI_TRY(await_sources(parcel, error));
+    TSI_TRY(take_snapshots(parcel, pool, error));
+    TSI_TRY(write_segments(parcel, error));
+    TSI_TRY(write_tensors(parcel, meta, error));
+
+    tsi_share_lock();
+    for (uint32_t index = 0; index < parcel->header.segment_count; index++) {
+        tsi_segment *segment = parcel->parts[index].segment;
+        if (segment) {
+            tsi_pool_lend(pool, segment, &records_of(parcel)[index]);
+            parcel->fds[TSI_PARCEL_OWN_FDS + parcel->fd_count++] = segment->fd;
+        }
+    }
+    tsi_share_unlock();
+    return TSPAN_OK;
+}
+
+void tsi_parcel_recall(const tsi_parcel *parcel, const tsi_pool *pool) {
+    for (uint32_t index = 0; index < parcel->header.segment_count; index++) {
+        const tsi_wire_segment *record = &records_of(parcel)[index];
+        if (record->serial) {
+            tsi_loan_move(pool->ledger, record->slot, record->serial, TSI_LENT, TSI_FREE);
+        }
+    }
+}

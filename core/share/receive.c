@@ -1,0 +1,211 @@
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "convert/request.h"
+#include "share/channel.h"
+#include "share/memory.h"
+
+/* A blocked receiver keeps collecting, so that the sender gets its segments back: often while a
+ * release waits for a stream, and now and then for those that other threads have queued. */
+#define BUSY_SLICE TSI_MILLISECOND
+#define IDLE_SLICE (250 * TSI_MILLISECOND)
+
+static int32_t read_request(const tspan_request *given, tspan_request *request,
+                            tspan_error *error) {
+    TSI_TRY(tsi_request_read(given, request, error));
+    if (request->flags & ~TSPAN_TRANSIENT_STREAM || request->copy || request->alignment ||
+        request->dtype || request->device_type || request->device_id || request->producer_stream) {
+        return tsi_fail(error, TSPAN_INVALID,
+                        "a request to receive names only a stream; state other needs with "
+                        "tspan_tensor_require, for each tensor");
+    }
+    return TSPAN_OK;
+}
+
+static void put_spare(tspan_channel *channel, tsi_packet *packet) {
+    tsi_fds_close(&packet->fds);
+    tsi_share_lock();
+    tsi_packet *other = channel->spare;
+    channel->spare = packet;
+    tsi_share_unlock();
+    tsi_packets_free(other);
+}
+
+/* The packet that an earlier call could not unpack, else the next from the socket. */
+static int32_t next_packet(tspan_channel *channel, int64_t deadline, tsi_packet **next,
+                           tspan_error *error) {
+    tsi_share_lock();
+    const bool broken = channel->broken;
+    const bool held = channel->held != NULL;
+    tsi_packet **list = held ? &channel->held : &channel->spare;
+    tsi_packet *packet = broken ? NULL : *list;
+    if (packet) {
+        *list = packet->next;
+    }
+    tsi_share_unlock();
+    if (broken) {
+        return tsi_fail(error, TSPAN_PROTOCOL,
+                        "the peer has sent an invalid message, so nothing more is read from it");
+    }
+    if (!packet && !(packet = malloc(sizeof *packet))) {
+        return tsi_fail_memory(error, "a message");
+    }
+    packet->next = NULL;
+    int32_t status = TSPAN_OK;
+    if (!held) {
+        packet->credited = false;
+        packet->fds.count = 0;
+        status = tsi_socket_receive(channel->fd, deadline, packet->bytes, sizeof packet->bytes,
+                                    &packet->size, &packet->fds, error);
+    }
+    if (status != TSPAN_OK) {
+        put_spare(channel, packet);
+        return status;
+    }
+    *next = packet;
+    return TSPAN_OK;
+}
+
+/* Leaves `ledger` NULL if the message brings none and this process has not seen it. */
+static int32_t find_ledger(tsi_delivery *delivery, int fd, tspan_error *error) {
+    tsi_share_lock();
+    delivery->ledger = tsi_cache_ledger(delivery->cache, delivery->header.ledger);
+    tsi_share_unlock();
+    if (delivery->ledger || !(delivery->header.flags & TSI_WIRE_HAS_LEDGER)) {
+        return TSPAN_OK;
+    }
+    const tsi_identity identity = {
+        .id = delivery->header.ledger, .size = TSI_LEDGER_SIZE, .device_type = TSPAN_CPU};
+    TSI_TRY(tsi_segment_import(&identity, fd, true, &delivery->ledger, error));
+    tsi_share_lock();
+    tsi_cache_remember(delivery->cache, delivery->ledger);
+    tsi_share_unlock();
+    return TSPAN_OK;
+}
+
+/* Into private memory, since the peer could change a mapping after it had been checked. */
+static int32_t read_body_file(int fd, int64_t size, char **body, tspan_error *error) {
+    TSI_TRY(tsi_memfd_check(fd, size, error));
+    *body = malloc((size_t)size + 1);
+    if (!*body) {
+        return tsi_fail_memory(error, "a message");
+    }
+    for (int64_t done = 0; done < size;) {
+        const ssize_t got = pread(fd, *body + done, (size_t)(size - done), done);
+        if (got == 0 || (got < 0 && errno == EBADF)) {
+            return tsi_wire_fail(error, "its body cannot be read");
+        }
+        if (got < 0 && errno != EINTR) {
+            return tsi_fail_errno(error, errno, "cannot read a large message");
+        }
+        done += got < 0 ? 0 : got;
+    }
+    return TSPAN_OK;
+}
+
+/* The caller releases the delivery's ledger and frees `file_body`, whatever this gives. */
+static int32_t parse(tsi_packet *packet, tsi_delivery *delivery, char **file_body,
+                     tspan_error *error) {
+    const tsi_wire_header *header = &delivery->header;
+    TSI_TRY(tsi_wire_read_header(packet->bytes, packet->size, &delivery->header, error));
+    const int32_t own = __builtin_popcount(header->flags);
+    if (packet->fds.count < own) {
+        return tsi_wire_fail(error, "a descriptor is missing");
+    }
+    TSI_TRY(find_ledger(delivery, own ? packet->fds.list[0] : -1, error));
+    if (delivery->ledger && !packet->credited) {
+        packet->credited = true;
+        tsi_ledger_credit(delivery->ledger, header->cost);
+    }
+    const char *body = packet->bytes + sizeof *header;
+    if (header->flags & TSI_WIRE_BODY_IN_FILE) {
+        TSI_TRY(read_body_file(packet->fds.list[own - 1], header->body_size, file_body, error));
+        body = *file_body;
+    }
+    TSI_TRY(tsi_wire_read_body(header, body, &delivery->body, error));
+    const int32_t expected = own + tsi_wire_attached(delivery->body.fd_count);
+    if (packet->fds.count != expected) {
+        return tsi_wire_fail(error, "it needs %d descriptors and has %d", expected,
+                             packet->fds.count);
+    }
+    delivery->fds = packet->fds.list + own;
+    return TSPAN_OK;
+}
+
+/* Whether the same message may well be unpacked once the caller has made room. */
+static bool is_passing(int32_t status) {
+    return status == TSPAN_NO_MEMORY || status == TSPAN_SYSTEM || status == TSPAN_CAPTURING;
+}
+
+static void return_loans(const tsi_delivery *delivery) {
+    for (uint32_t index = 0; index < delivery->header.segment_count; index++) {
+        const tsi_wire_segment *record = &delivery->body.segments[index];
+        if (record->serial) {
+            tsi_loan_move(delivery->ledger, record->slot, record->serial, TSI_LENT, TSI_RETIRED);
+        }
+    }
+}
+
+static int32_t open_packet(tspan_channel *channel, tsi_packet *packet, const tspan_request *request,
+                           tspan_message **message, tspan_error *error) {
+    tsi_delivery delivery = {.cache = channel->cache};
+    char *file_body = NULL;
+    int32_t status = parse(packet, &delivery, &file_body, error);
+    if (status == TSPAN_OK) {
+        status = tsi_unpack(&delivery, request, message, error);
+        if (status != TSPAN_OK && !is_passing(status)) {
+            return_loans(&delivery);
+        }
+    }
+    TSI_LOG(TSI_LOG_SHARE, "channel %d: receiving %u tensors, %" PRId64 " bytes, %u segments: %s",
+            channel->fd, delivery.header.tensor_count, delivery.header.cost,
+            delivery.header.segment_count, tspan_status_name(status));
+    tsi_segment_release(delivery.ledger);
+    free(file_body);
+    return status;
+}
+
+/* Keeps the packet for the next call if that may succeed. */
+static void finish_packet(tspan_channel *channel, tsi_packet *packet, int32_t status) {
+    if (status != TSPAN_OK) {
+        tsi_share_lock();
+        channel->broken |= status == TSPAN_PROTOCOL;
+        if (is_passing(status)) {
+            packet->next = channel->held;
+            channel->held = packet;
+        }
+        tsi_share_unlock();
+    }
+    if (!is_passing(status)) {
+        put_spare(channel, packet);
+    }
+}
+
+int32_t tspan_channel_recv(tspan_channel *channel, const tspan_request *request, int64_t timeout,
+                           tspan_message **message, tspan_error *error) {
+    if (!channel || !message) {
+        return tsi_fail_null(error, channel ? "message" : "channel");
+    }
+    tspan_request checked;
+    int64_t deadline;
+    TSI_TRY(read_request(request, &checked, error));
+    TSI_TRY(tsi_deadline(timeout, &deadline, error));
+
+    tsi_packet *packet;
+    int32_t status;
+    do {
+        const int64_t slice = tsi_channel_enter(channel) > 0 ? BUSY_SLICE : IDLE_SLICE;
+        status = next_packet(channel, tsi_sooner(deadline, slice), &packet, error);
+    } while (status == TSPAN_TIMEOUT && tsi_now() < deadline);
+
+    if (status == TSPAN_OK) {
+        status = open_packet(channel, packet, &checked, message, error);
+        finish_packet(channel, packet, status);
+    } else if (status == TSPAN_CLOSED) {
+        tsi_channel_drain(channel);
+    }
+    return status;
+}

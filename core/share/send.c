@@ -1,0 +1,144 @@
+#include <errno.h>
+#include <inttypes.h>
+#include <poll.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "share/channel.h"
+#include "share/memory.h"
+
+static int32_t write_body_file(const tsi_parcel *parcel, int *fd, tspan_error *error) {
+    const char *body = parcel->packet + sizeof parcel->header;
+    const int64_t size = parcel->header.body_size;
+    TSI_TRY(tsi_memfd_create(size, fd, error));
+    for (int64_t done = 0; done < size;) {
+        const ssize_t written = pwrite(*fd, body + done, (size_t)(size - done), done);
+        if (written < 0 && errno != EINTR) {
+            return tsi_fail_errno(error, errno, "cannot write a large message");
+        }
+        done += written < 0 ? 0 : written;
+    }
+    return TSPAN_OK;
+}
+
+/* Decides what a refused packet means, and waits if trying again can help. */
+static int32_t await_room(tspan_channel *channel, int code, int64_t deadline, tspan_error *error) {
+    if (code == EPIPE || code == ECONNRESET || code == ENOTCONN) {
+        return tsi_fail(error, TSPAN_CLOSED, "the peer has closed the channel");
+    }
+    if (code != EAGAIN && code != ETOOMANYREFS) {
+        return tsi_fail_errno(error, code, "cannot send");
+    }
+    const int64_t backlog = tsi_socket_backlog(channel->fd);
+    tsi_share_lock();
+    channel->credit.full_at = backlog > 0 ? backlog : 0;
+    tsi_share_unlock();
+    if (tsi_now() >= deadline) {
+        return tsi_fail(error, TSPAN_TIMEOUT,
+                        "the socket stayed full: the peer has to receive first");
+    }
+    /* No event tells that fewer descriptors are in flight. */
+    short happened;
+    return tsi_socket_wait(channel->fd, code == EAGAIN ? POLLOUT : 0,
+                           tsi_sooner(deadline, (code == EAGAIN ? 10 : 1) * TSI_MILLISECOND),
+                           &happened, error);
+}
+
+static int32_t transmit(tspan_channel *channel, tsi_parcel *parcel, int body_fd, int64_t deadline,
+                        tspan_error *error) {
+    const tsi_wire_header *header = &parcel->header;
+    int *fds = parcel->fds + TSI_PARCEL_OWN_FDS;
+    int32_t own = 0;
+    if (header->flags & TSI_WIRE_BODY_IN_FILE) {
+        fds[-++own] = body_fd;
+    }
+    if (header->flags & TSI_WIRE_HAS_LEDGER) {
+        fds[-++own] = channel->pool.ledger->fd;
+    }
+    memcpy(parcel->packet, header, sizeof *header);
+    const int64_t size = (int64_t)sizeof *header + (body_fd < 0 ? header->body_size : 0);
+
+    for (bool drained = false;;) {
+        const int code = tsi_socket_send(channel->fd, parcel->packet, size, fds - own, own,
+                                         own + parcel->fd_count);
+        if (code == 0) {
+            return TSPAN_OK;
+        }
+        if (code == ETOOMANYREFS && drained) {
+            return tsi_fail_errno(error, code,
+                                  "cannot send: this user has more descriptors in unread messages "
+                                  "than `ulimit -n` allows; receive some, or raise it");
+        }
+        /* Once the peer has read all that this end sent, waiting for it cannot help. */
+        drained = code == ETOOMANYREFS && tsi_socket_backlog(channel->fd) <= 0;
+        if (!drained) {
+            TSI_TRY(await_room(channel, code, deadline, error));
+        }
+    }
+}
+
+static int32_t pack_and_transmit(tspan_channel *channel, tsi_parcel *parcel, const void *meta,
+                                 bool announce, int64_t deadline, tspan_error *error) {
+    tsi_wire_header *header = &parcel->header;
+    TSI_TRY(tsi_parcel_pack(parcel, &channel->pool, meta, error));
+    header->ledger = channel->pool.ledger->identity.id;
+    if (announce || parcel->fd_count > 0) {
+        header->flags |= TSI_WIRE_HAS_LEDGER;
+    }
+    int body_fd = -1;
+    int32_t status = TSPAN_OK;
+    if ((int64_t)sizeof *header + header->body_size > TSI_WIRE_PACKET_SIZE) {
+        header->flags |= TSI_WIRE_BODY_IN_FILE;
+        status = write_body_file(parcel, &body_fd, error);
+    }
+    if (status == TSPAN_OK) {
+        status = transmit(channel, parcel, body_fd, deadline, error);
+    }
+    if (status != TSPAN_OK) {
+        tsi_parcel_recall(parcel, &channel->pool);
+    }
+    if (body_fd >= 0) {
+        close(body_fd);
+    }
+    return status;
+}
+
+static int32_t send_planned(tspan_channel *channel, tsi_parcel *parcel, const void *meta,
+                            int64_t deadline, tspan_error *error) {
+    const tsi_wire_header *header = &parcel->header;
+    bool announce;
+    TSI_TRY(tsi_pool_open(&channel->pool, error));
+    TSI_TRY(tsi_credit_reserve(channel, header->cost, deadline, &announce, error));
+    const int32_t status = pack_and_transmit(channel, parcel, meta, announce, deadline, error);
+    tsi_credit_settle(channel, header, status == TSPAN_OK);
+    TSI_LOG(TSI_LOG_SHARE, "channel %d: sending %u tensors, %" PRId64 " bytes, %u segments: %s",
+            channel->fd, header->tensor_count, header->cost, header->segment_count,
+            tspan_status_name(status));
+    return status;
+}
+
+int32_t tspan_channel_send(tspan_channel *channel, tspan_tensor *const *tensors, int64_t count,
+                           const void *meta, int64_t meta_size, int32_t copy, int64_t timeout,
+                           tspan_error *error) {
+    if (!channel) {
+        return tsi_fail_null(error, "channel");
+    }
+    if ((count > 0 && !tensors) || (meta_size > 0 && !meta)) {
+        return tsi_fail_null(error, count > 0 && !tensors ? "tensors" : "meta");
+    }
+    int64_t deadline;
+    TSI_TRY(tsi_deadline(timeout, &deadline, error));
+    (void)tsi_channel_enter(channel);
+
+    tsi_parcel parcel;
+    int32_t status = tsi_parcel_plan(&parcel, tensors, count, meta_size, copy, error);
+    if (status == TSPAN_OK) {
+        status = send_planned(channel, &parcel, meta, deadline, error);
+    }
+    tsi_parcel_free(&parcel);
+    if (status == TSPAN_CLOSED) {
+        tsi_channel_drain(channel);
+    }
+    return status;
+}

@@ -1,0 +1,203 @@
+/* From a checked body and its descriptors to a message. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/error.h"
+#include "copy/copy.h"
+#include "share/memory.h"
+#include "share/parcel.h"
+#include "share/socket.h"
+#include "stream/order.h"
+
+static int32_t map_segment(const tsi_delivery *delivery, const tsi_wire_segment *record, int fd,
+                           tsi_segment **segment, tspan_error *error) {
+    const tsi_identity identity = {record->id, record->gpu, record->size, record->device_type};
+    if (record->serial) {
+        uint64_t inode;
+        TSI_TRY(tsi_fd_inode(fd, &inode, error));
+        tsi_share_lock();
+        *segment = tsi_cache_take(delivery->cache, &identity, inode);
+        tsi_share_unlock();
+    }
+    if (!*segment) {
+        TSI_TRY(tsi_segment_import(&identity, fd, record->serial != 0, segment, error));
+    }
+    if (!(record->flags & TSI_WIRE_PACKED)) {
+        tsi_segment_keep_fd(*segment, fd);
+    }
+    return TSPAN_OK;
+}
+
+/* Opens one carrier at a time, so that a message can hold more segments than a process has
+ * descriptors. */
+static int32_t map_segments(const tsi_delivery *delivery, tsi_segment **segments,
+                            tspan_error *error) {
+    const int32_t fd_count = delivery->body.fd_count;
+    const bool by_carrier = fd_count > TSI_WIRE_DIRECT_FDS;
+    tsi_fds carried;
+    carried.count = 0;
+    int32_t status = TSPAN_OK;
+    for (int32_t index = 0, used = 0; used < fd_count && status == TSPAN_OK; index++) {
+        const tsi_wire_segment *record = &delivery->body.segments[index];
+        if (record->size == 0) {
+            continue;
+        }
+        const int32_t position = used % TSI_WIRE_DIRECT_FDS;
+        if (by_carrier && position == 0) {
+            const int32_t left = fd_count - used;
+            tsi_fds_close(&carried);
+            status = tsi_carrier_open(delivery->fds[used / TSI_WIRE_DIRECT_FDS],
+                                      left < TSI_WIRE_DIRECT_FDS ? left : TSI_WIRE_DIRECT_FDS,
+                                      &carried, error);
+        }
+        if (status == TSPAN_OK) {
+            const int fd = (by_carrier ? carried.list : delivery->fds)[position];
+            status = map_segment(delivery, record, fd, &segments[index], error);
+        }
+        used++;
+    }
+    tsi_fds_close(&carried);
+    return status;
+}
+
+static int32_t open_inline(const char *items, tspan_buffer layout, tspan_tensor **tensor,
+                           tspan_error *error) {
+    int64_t nbytes;
+    TSI_TRY(tsi_layout_nbytes(layout.shape, layout.ndim, layout.dtype, &nbytes, error));
+    if (nbytes == 0) {
+        return tsi_segment_tensor(NULL, 0, layout, (tspan_owner){0}, tensor, error);
+    }
+    TSI_TRY(tsi_allocate(&layout, nbytes, TSPAN_STREAM_HOST, tensor, error));
+    memcpy((*tensor)->info.data, items, (size_t)nbytes);
+    return TSPAN_OK;
+}
+
+static int32_t open_tensor(const tsi_wire_body *body, const tsi_wire_tensor *record,
+                           tsi_segment *const *segments, tspan_stream stream, tspan_tensor **tensor,
+                           tspan_error *error) {
+    tspan_buffer layout = {
+        .size = sizeof layout,
+        .ndim = record->ndim,
+        .shape = record->axes,
+        .strides = record->flags & TSI_WIRE_STRIDED ? record->axes + record->ndim : NULL,
+        .dtype = record->dtype,
+        .device_type = TSPAN_CPU,
+    };
+    if (record->segment == TSI_WIRE_INLINE) {
+        return open_inline(body->items + record->offset, layout, tensor, error);
+    }
+    tsi_segment *segment = segments[record->segment];
+    layout.device_type = body->segments[record->segment].device_type;
+    if (segment) {
+        layout.device_id = segment->device_id;
+    } else {
+        TSI_TRY(tsi_vmm_find(body->segments[record->segment].gpu, &layout.device_id, error));
+    }
+    const tspan_owner owner = {
+        .flags = record->flags & TSI_WIRE_READONLY ? TSPAN_READONLY : 0,
+        .stream = layout.device_type == TSPAN_CUDA ? stream : TSPAN_STREAM_HOST,
+    };
+    const int32_t status =
+        tsi_segment_tensor(segment, record->offset, layout, owner, tensor, error);
+    return status == TSPAN_INVALID ? tsi_wire_fail(error, "a tensor has impossible strides")
+                                   : status;
+}
+
+/* Nothing is pending on what arrives, so the stream only says what the release has to wait for. */
+static tspan_stream stream_of(const tspan_request *request) {
+    if (request->stream == TSPAN_STREAM_UNSPECIFIED) {
+        return TSPAN_STREAM_LEGACY;
+    }
+    return tsi_stream_is_cuda(request->stream) && !(request->flags & TSPAN_TRANSIENT_STREAM)
+               ? tsi_stream_settle(request->stream)
+               : TSPAN_STREAM_HOST;
+}
+
+/* Has all the tensors that are bound to the request's stream keep it alive together. */
+static int32_t hold_stream(tspan_message *message, const tspan_request *request,
+                           tspan_error *error) {
+    tsi_stream_hold *hold = NULL;
+    for (int64_t index = 0; request->stream_release && index < message->count; index++) {
+        tspan_tensor *tensor = message->tensors[index];
+        if (!tsi_stream_is_cuda(tensor->info.stream)) {
+            continue;
+        }
+        if (!hold) {
+            hold = calloc(1, sizeof *hold);
+            if (!hold) {
+                return tsi_fail_memory(error, "a message");
+            }
+            hold->keeper = (tsi_keeper){request->stream_context, request->stream_release};
+        }
+        hold->references++;
+        tensor->hold = hold;
+    }
+    if (request->stream_release && !hold) {
+        request->stream_release(request->stream_context);
+    }
+    return TSPAN_OK;
+}
+
+static int32_t open_tensors(const tsi_delivery *delivery, tsi_segment *const *segments,
+                            const tspan_request *request, tspan_message *message,
+                            tspan_error *error) {
+    const tsi_wire_tensor *record = delivery->body.tensors;
+    while (message->count < delivery->header.tensor_count) {
+        TSI_TRY(open_tensor(&delivery->body, record, segments, stream_of(request),
+                            &message->tensors[message->count], error));
+        message->count++;
+        record = tsi_wire_next(record);
+    }
+    return hold_stream(message, request, error);
+}
+
+/* An ordinary release could wait on the request's stream, which a failed call does not keep. */
+static void abandon(tspan_message *message) {
+    while (message && message->count > 0) {
+        tspan_tensor *tensor = message->tensors[--message->count];
+        const tsi_keeper owner = tensor->owner;
+        tsi_tensor_abandon(tensor);
+        owner.release(owner.context);
+    }
+    tspan_message_release(message);
+}
+
+/* Drops the references in `segments`, after starting their leases if the message is complete. */
+static void settle(const tsi_delivery *delivery, tsi_segment **segments, bool complete) {
+    tsi_share_lock();
+    for (uint32_t index = 0; index < delivery->header.segment_count; index++) {
+        const tsi_wire_segment *record = &delivery->body.segments[index];
+        if (complete && record->serial) {
+            tsi_lease_begin(segments[index], (tsi_lease){delivery->cache, delivery->ledger,
+                                                         record->serial, record->slot});
+        }
+        if (segments[index]) {
+            tsi_segment_drop(segments[index]);
+        }
+    }
+    tsi_share_unlock();
+}
+
+int32_t tsi_unpack(const tsi_delivery *delivery, const tspan_request *request,
+                   tspan_message **message, tspan_error *error) {
+    const tsi_wire_header *header = &delivery->header;
+    tsi_segment **segments = calloc(header->segment_count + 1, sizeof(tsi_segment *));
+    if (!segments) {
+        return tsi_fail_memory(error, "a message");
+    }
+    tspan_message *created =
+        tsi_message_create(header->tensor_count, delivery->body.meta, header->meta_size);
+    int32_t status =
+        created ? map_segments(delivery, segments, error) : tsi_fail_memory(error, "a message");
+    if (status == TSPAN_OK) {
+        status = open_tensors(delivery, segments, request, created, error);
+    }
+    settle(delivery, segments, status == TSPAN_OK);
+    free(segments);
+    if (status != TSPAN_OK) {
+        abandon(created);
+        return status;
+    }
+    *message = created;
+    return TSPAN_OK;
+}

@@ -1,0 +1,152 @@
+/* Checks every field that a peer has sent, before any of it is acted on. */
+#include "share/wire.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/error.h"
+#include "tensorspan_share.h"
+
+static const tsi_id no_id;
+
+int32_t tsi_wire_read_header(const void *packet, int64_t size, tsi_wire_header *header,
+                             tspan_error *error) {
+    if (size < (int64_t)sizeof *header || size > TSI_WIRE_PACKET_SIZE) {
+        return tsi_wire_fail(error, "its length, %" PRId64 " bytes, is too %s", size,
+                             size > TSI_WIRE_PACKET_SIZE ? "long" : "short");
+    }
+    memcpy(header, packet, sizeof *header);
+    if (header->magic != TSI_WIRE_MAGIC) {
+        return tsi_wire_fail(error, "it does not start with the magic number");
+    }
+    if (header->version != TSI_WIRE_VERSION) {
+        return tsi_wire_fail(error, "it has version %u, and this library reads version %d",
+                             header->version, TSI_WIRE_VERSION);
+    }
+    if (header->flags & ~(TSI_WIRE_HAS_LEDGER | TSI_WIRE_BODY_IN_FILE) || header->reserved) {
+        return tsi_wire_fail(error, "its header has an unknown flag or field");
+    }
+    if (header->tensor_count > TSPAN_MAX_TENSORS || header->segment_count > header->tensor_count ||
+        header->meta_size < 0 || header->meta_size > TSPAN_MAX_META_SIZE || header->cost < 0 ||
+        header->body_size < 0 || header->body_size > TSI_WIRE_BODY_SIZE) {
+        return tsi_wire_fail(error, "a count or size in its header is out of range");
+    }
+    const int64_t follows = header->flags & TSI_WIRE_BODY_IN_FILE ? 0 : header->body_size;
+    if (size != (int64_t)sizeof *header + follows) {
+        return tsi_wire_fail(error, "its length, %" PRId64 " bytes, is not what its header says",
+                             size);
+    }
+    return TSPAN_OK;
+}
+
+static int32_t check_segment(const tsi_wire_header *header, const tsi_wire_segment *segment,
+                             tspan_error *error) {
+    if (segment->flags & ~TSI_WIRE_PACKED || segment->fence) {
+        return tsi_wire_fail(error, "a segment has an unknown flag or fence");
+    }
+    const bool on_gpu = segment->device_type == TSPAN_CUDA;
+    if (!on_gpu && (segment->device_type != TSPAN_CPU || !tsi_id_equal(segment->gpu, no_id))) {
+        return tsi_wire_fail(error, "a segment names an unknown device");
+    }
+    if (segment->size < (on_gpu ? 0 : 1) || segment->size > TSI_MAX_SEGMENT_SIZE) {
+        return tsi_wire_fail(error, "a segment's size is %" PRId64, segment->size);
+    }
+    const bool answerable = segment->size > 0 && header->flags & TSI_WIRE_HAS_LEDGER &&
+                            segment->slot < TSI_WIRE_SLOTS && segment->serial >> 62 == 0;
+    if (segment->serial ? !answerable : segment->slot != 0) {
+        return tsi_wire_fail(error, "a segment's loan has no place in a ledger");
+    }
+    return TSPAN_OK;
+}
+
+/* Whether every byte of a tensor that has items lies in [0, size). */
+static bool is_within(const tsi_wire_tensor *tensor, int64_t nbytes, int64_t size) {
+    const bool strided = tensor->flags & TSI_WIRE_STRIDED;
+    int64_t low = tensor->offset;
+    int64_t high;
+    if (__builtin_add_overflow(low, strided ? tspan_dtype_size(tensor->dtype) : nbytes, &high)) {
+        return false;
+    }
+    for (int32_t axis = 0; strided && axis < tensor->ndim; axis++) {
+        int64_t reach;
+        if (__builtin_mul_overflow(tensor->axes[axis] - 1, tensor->axes[tensor->ndim + axis],
+                                   &reach)) {
+            return false;
+        }
+        int64_t *end = reach < 0 ? &low : &high;
+        if (__builtin_add_overflow(*end, reach, end)) {
+            return false;
+        }
+    }
+    return low >= 0 && high <= size;
+}
+
+/* Inline items follow one another, so that a small message cannot ask for much memory. */
+static int32_t check_inline(const tsi_wire_tensor *tensor, int64_t nbytes, int64_t *items_size,
+                            tspan_error *error) {
+    if (tensor->flags || tensor->offset != *items_size ||
+        nbytes > TSI_WIRE_BODY_SIZE - *items_size) {
+        return tsi_wire_fail(error, "an inline tensor has flags, or is out of place");
+    }
+    *items_size += tsi_round_up(nbytes, 8);
+    return TSPAN_OK;
+}
+
+static int32_t check_tensor(const tsi_wire_header *header, const tsi_wire_segment *segments,
+                            const tsi_wire_tensor *tensor, int64_t *items_size,
+                            tspan_error *error) {
+    int64_t nbytes;
+    if (tsi_layout_nbytes(tensor->axes, tensor->ndim, tensor->dtype, &nbytes, NULL) != TSPAN_OK) {
+        return tsi_wire_fail(error, "a tensor has an impossible shape or an unknown type");
+    }
+    if (tensor->segment == TSI_WIRE_INLINE) {
+        return check_inline(tensor, nbytes, items_size, error);
+    }
+    if ((uint32_t)tensor->segment >= header->segment_count) {
+        return tsi_wire_fail(error, "a tensor names segment %d, which is missing", tensor->segment);
+    }
+    const int64_t size = segments[tensor->segment].size;
+    if (nbytes == 0 ? size != 0 || tensor->offset != 0 : !is_within(tensor, nbytes, size)) {
+        return tsi_wire_fail(error, "a tensor's extent is not within its segment");
+    }
+    return TSPAN_OK;
+}
+
+int32_t tsi_wire_read_body(const tsi_wire_header *header, const void *bytes, tsi_wire_body *body,
+                           tspan_error *error) {
+    int64_t used = (int64_t)(header->segment_count * sizeof(tsi_wire_segment));
+    if (used > header->body_size) {
+        return tsi_wire_fail(error, "it ends within its segments");
+    }
+    const char *start = bytes;
+    *body = (tsi_wire_body){.segments = bytes, .tensors = (const void *)(start + used)};
+    for (uint32_t index = 0; index < header->segment_count; index++) {
+        TSI_TRY(check_segment(header, &body->segments[index], error));
+        body->fd_count += body->segments[index].size > 0;
+    }
+
+    int64_t items_size = 0;
+    for (uint32_t index = 0; index < header->tensor_count; index++) {
+        if (header->body_size - used < (int64_t)sizeof(tsi_wire_tensor)) {
+            return tsi_wire_fail(error, "it ends within its tensors");
+        }
+        const tsi_wire_tensor *tensor = (const void *)(start + used);
+        if (tensor->ndim < 0 || tensor->ndim > TSPAN_MAX_NDIM ||
+            tensor->flags & ~(TSI_WIRE_READONLY | TSI_WIRE_STRIDED)) {
+            return tsi_wire_fail(error, "a tensor has %d axes, or an unknown flag", tensor->ndim);
+        }
+        used += tsi_wire_tensor_size(tensor->ndim, tensor->flags & TSI_WIRE_STRIDED);
+        if (used > header->body_size) {
+            return tsi_wire_fail(error, "it ends within a tensor's axes");
+        }
+        TSI_TRY(check_tensor(header, body->segments, tensor, &items_size, error));
+    }
+
+    const int64_t items_at = used + tsi_round_up(header->meta_size, 8);
+    if (items_at + items_size != header->body_size) {
+        return tsi_wire_fail(error, "its parts do not add up to its size");
+    }
+    body->meta = start + used;
+    body->items = start + items_at;
+    return TSPAN_OK;
+}
