@@ -194,7 +194,7 @@ int32_t tspan_channel_recv(tspan_channel *channel, const tspan_request *request,
     TSI_TRY(read_request(request, &checked, error));
     TSI_TRY(tsi_deadline(timeout, &deadline, error));
 
-    tsi_packet *packet;
+    tsi_packet *packet = NULL;
     int32_t status;
     do {
         const int64_t slice = tsi_channel_enter(channel) > 0 ? BUSY_SLICE : IDLE_SLICE;
