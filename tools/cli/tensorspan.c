@@ -33,7 +33,8 @@ static int print_report(uint32_t flags) {
 
 int main(int argc, char **argv) {
     const char *first = argc > 1 ? argv[1] : "";
-    if (strcmp(first, "info") == 0 && (argc == 2 || (argc == 3 && strcmp(argv[2], "--json") == 0))) {
+    if (strcmp(first, "info") == 0 &&
+        (argc == 2 || (argc == 3 && strcmp(argv[2], "--json") == 0))) {
         return print_report(argc == 3 ? TSPAN_REPORT_JSON : 0);
     }
     if (argc == 2 && strcmp(first, "--version") == 0) {
