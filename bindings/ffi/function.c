@@ -1,0 +1,122 @@
+/* Making, describing and freeing prepared functions. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "internal.h"
+
+static const char *keep(char **pool, const char *text) {
+    char *copy = *pool;
+    *pool = stpcpy(copy, text) + 1;
+    return copy;
+}
+
+int32_t tsf_function_new(const char *name, const char *signature, const char *summary,
+                         tspan_ffi_function **function, tspan_error *error) {
+    const size_t length = strlen(signature);
+    const size_t text_size = strlen(name) + length + strlen(summary) + 3 + TSF_POOL_SIZE(length);
+    tspan_ffi_function *made = calloc(1, sizeof *made + text_size);
+    if (!made) {
+        return tsf_fail_memory(error, "a prepared function");
+    }
+    char *pool = made->text;
+    made->info.size = sizeof made->info;
+    made->info.arguments = made->arguments;
+    made->info.results = made->results;
+    made->info.name = keep(&pool, name);
+    made->info.signature = keep(&pool, signature);
+    made->info.summary = keep(&pool, summary);
+
+    int32_t status = tsf_signature_parse(made, pool, error);
+    if (status == TSPAN_OK && ffi_prep_cif(&made->cif, FFI_DEFAULT_ABI, (unsigned)made->c_count,
+                                           made->c_result, made->c_types) != FFI_OK) {
+        status = tsf_fail(error, TSPAN_REFUSED, "%s: libffi cannot call %s", name, signature);
+    }
+    if (status != TSPAN_OK) {
+        tspan_ffi_free(made);
+        return status;
+    }
+    *function = made;
+    return TSPAN_OK;
+}
+
+/* Whether the function names an object before any parameter that gives its bridge. */
+static bool needs_bridge(const tspan_ffi_function *function) {
+    for (int32_t i = 0; i < function->info.argument_count; i++) {
+        const tspan_ffi_parameter *argument = &function->arguments[i];
+        if (argument->type == TSPAN_FFI_BRIDGE) {
+            return false;
+        }
+        if (argument->type == TSPAN_FFI_OBJECT || argument->item_type == TSPAN_FFI_OBJECT) {
+            return true;
+        }
+    }
+    for (int32_t i = 0; i < function->info.result_count; i++) {
+        if (function->results[i].type == TSPAN_FFI_OBJECT) {
+            return true;
+        }
+    }
+    return false;
+}
+
+int32_t tspan_ffi_prepare(const tspan_function *description, tspan_bridge *bridge,
+                          tspan_ffi_function **function, tspan_error *error) {
+    if (!description || !function) {
+        return tsf_fail_null(error, description ? "function" : "description");
+    }
+    const char *name = description->name ? description->name : "an unnamed function";
+    if (!description->signature || !description->address) {
+        return tsf_fail(error, TSPAN_INVALID, "%s has no %s", name,
+                        description->address ? "signature" : "address");
+    }
+    tspan_ffi_function *made;
+    TSF_TRY(tsf_function_new(name, description->signature,
+                             description->summary ? description->summary : "", &made, error));
+    if (!bridge && needs_bridge(made)) {
+        tspan_ffi_free(made);
+        return tsf_fail(error, TSPAN_INVALID, "%s takes or gives an object, so name its bridge",
+                        name);
+    }
+    made->address = description->address;
+    made->info.bridge = bridge;
+    *function = made;
+    return TSPAN_OK;
+}
+
+void tspan_ffi_free(tspan_ffi_function *function) {
+    if (!function) {
+        return;
+    }
+    for (int32_t i = 0; i < function->info.argument_count; i++) {
+        tspan_ffi_free(function->argument_places[i].callback);
+    }
+    free(function);
+}
+
+const tspan_ffi_info *tspan_ffi_describe(const tspan_ffi_function *function) {
+    return function ? &function->info : NULL;
+}
+
+static bool parameters_match(const tspan_ffi_parameter *left, const tsf_place *left_places,
+                             const tspan_ffi_parameter *right, const tsf_place *right_places,
+                             int32_t count) {
+    for (int32_t i = 0; i < count; i++) {
+        if (left[i].type != right[i].type || left[i].item_type != right[i].item_type ||
+            ((left[i].flags ^ right[i].flags) & TSPAN_FFI_OWNED) ||
+            left_places[i].index != right_places[i].index ||
+            left_places[i].count_type != right_places[i].count_type) {
+            return false;
+        }
+    }
+    return true;
+}
+
+bool tsf_function_matches(const tspan_ffi_function *left, const tspan_ffi_function *right) {
+    return left->returns_status == right->returns_status &&
+           left->error_index == right->error_index &&
+           left->info.argument_count == right->info.argument_count &&
+           left->info.result_count == right->info.result_count &&
+           parameters_match(left->arguments, left->argument_places, right->arguments,
+                            right->argument_places, left->info.argument_count) &&
+           parameters_match(left->results, left->result_places, right->results,
+                            right->result_places, left->info.result_count);
+}

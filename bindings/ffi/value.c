@@ -1,0 +1,222 @@
+/* Between tagged values and C numbers and pointers. A conversion is exact or it fails. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "internal.h"
+
+const char *tspan_ffi_type_name(int32_t type) {
+    static const char *const names[] = {
+        [TSPAN_FFI_NULL] = "null",         [TSPAN_FFI_I32] = "i32",
+        [TSPAN_FFI_U32] = "u32",           [TSPAN_FFI_I64] = "i64",
+        [TSPAN_FFI_U64] = "u64",           [TSPAN_FFI_STREAM] = "stream",
+        [TSPAN_FFI_DTYPE] = "dtype",       [TSPAN_FFI_F64] = "f64",
+        [TSPAN_FFI_PTR] = "ptr",           [TSPAN_FFI_STR] = "str",
+        [TSPAN_FFI_TENSOR] = "tensor",     [TSPAN_FFI_OBJECT] = "object",
+        [TSPAN_FFI_BRIDGE] = "bridge",     [TSPAN_FFI_CHANNEL] = "channel",
+        [TSPAN_FFI_LISTENER] = "listener", [TSPAN_FFI_MESSAGE] = "message",
+        [TSPAN_FFI_CALLBACK] = "callback", [TSPAN_FFI_BYTES] = "bytes",
+        [TSPAN_FFI_BUFFER] = "buffer",     [TSPAN_FFI_LIST] = "list",
+    };
+    return (uint32_t)type < sizeof names / sizeof names[0] ? names[type] : "unknown";
+}
+
+ffi_type *tsf_type_to_ffi(int32_t type) {
+    switch (type) {
+    case TSPAN_FFI_I32:
+        return &ffi_type_sint32;
+    case TSPAN_FFI_U32:
+    case TSPAN_FFI_DTYPE:
+        return &ffi_type_uint32;
+    case TSPAN_FFI_I64:
+    case TSPAN_FFI_STREAM:
+        return &ffi_type_sint64;
+    case TSPAN_FFI_U64:
+        return &ffi_type_uint64;
+    case TSPAN_FFI_F64:
+        return &ffi_type_double;
+    default:
+        return &ffi_type_pointer;
+    }
+}
+
+/* ---- Numbers ------------------------------------------------------------------------------- */
+
+/* Any number from INT64_MIN to UINT64_MAX: its low 64 bits and its sign. */
+typedef struct whole {
+    uint64_t bits;
+    bool negative;
+} whole;
+
+static whole whole_from_integer(const tspan_ffi_value *value) {
+    return (whole){(uint64_t)value->integer, value->type != TSPAN_FFI_U64 && value->integer < 0};
+}
+
+static double whole_to_real(whole number) {
+    return number.negative ? (double)(int64_t)number.bits : (double)number.bits;
+}
+
+static bool whole_from_real(double real, whole *number) {
+    if (!(real >= -0x1p63 && real < 0x1p64)) {
+        return false;
+    }
+    *number = (whole){real < 0 ? (uint64_t)(int64_t)real : (uint64_t)real, real < 0};
+    return whole_to_real(*number) == real;
+}
+
+static bool whole_store(whole number, int32_t type, tsf_cell *cell) {
+    const int64_t integer = (int64_t)number.bits;
+    const bool is_i64 = number.negative == (integer < 0);
+    switch (type) {
+    case TSPAN_FFI_I32:
+        cell->i32 = (int32_t)integer;
+        return is_i64 && cell->i32 == integer;
+    case TSPAN_FFI_U32:
+    case TSPAN_FFI_DTYPE:
+        cell->u32 = (uint32_t)number.bits;
+        return cell->u32 == number.bits;
+    case TSPAN_FFI_F64: {
+        whole back;
+        cell->f64 = whole_to_real(number);
+        return whole_from_real(cell->f64, &back) && back.bits == number.bits;
+    }
+    default:
+        cell->i64 = integer;
+        return type == TSPAN_FFI_U64 ? !number.negative : is_i64;
+    }
+}
+
+static int32_t store_number(const tspan_ffi_value *value, int32_t type, const tsf_site *site,
+                            tsf_cell *cell, tspan_error *error) {
+    whole number;
+    if (tsf_type_is_integer(value->type)) {
+        number = whole_from_integer(value);
+        if (whole_store(number, type, cell)) {
+            return TSPAN_OK;
+        }
+        return tsf_site_fail(
+            site, error, "is %s%" PRIu64 ", which %s cannot hold", number.negative ? "-" : "",
+            number.negative ? -number.bits : number.bits, tspan_ffi_type_name(type));
+    }
+    if (value->type != TSPAN_FFI_F64) {
+        return tsf_site_fail_type(site, error, type, value);
+    }
+    if (type == TSPAN_FFI_F64) {
+        cell->f64 = value->real;
+    } else if (!whole_from_real(value->real, &number) || !whole_store(number, type, cell)) {
+        return tsf_site_fail(site, error, "is %.17g, which %s cannot hold", value->real,
+                             tspan_ffi_type_name(type));
+    }
+    return TSPAN_OK;
+}
+
+/* ---- Pointers ------------------------------------------------------------------------------ */
+
+static int32_t check_object(const tspan_ffi_value *value, const tsf_site *site,
+                            tspan_error *error) {
+    if (!value->bridge || !site->bridge) {
+        return tsf_site_fail(site, error, "is an object with no bridge");
+    }
+    if (value->bridge == site->bridge) {
+        return TSPAN_OK;
+    }
+    const char *given = tspan_bridge_kind(value->bridge);
+    const char *wanted = tspan_bridge_kind(site->bridge);
+    if (given && wanted && strcmp(given, wanted) == 0) {
+        return TSPAN_OK;
+    }
+    return tsf_site_fail(site, error, "is an object of the bridge %s, which %s cannot take",
+                         tspan_bridge_name(value->bridge), tspan_bridge_name(site->bridge));
+}
+
+static int32_t check_callback(const tspan_ffi_value *value, const tsf_site *site,
+                              tspan_error *error) {
+    const tspan_ffi_function *given = tsf_closure_function(value->pointer);
+    if (!tsf_function_matches(given, site->function->argument_places[site->position].callback)) {
+        return tsf_site_fail(site, error, "is a callback of another type, %s",
+                             given->info.signature);
+    }
+    return TSPAN_OK;
+}
+
+static int32_t store_pointer(const tspan_ffi_value *value, int32_t type, const tsf_site *site,
+                             tsf_cell *cell, tspan_error *error) {
+    const uint32_t flags = site->parameter->flags;
+    const bool lends_address = type == TSPAN_FFI_PTR && !(flags & TSPAN_FFI_OWNED) &&
+                               (value->type == TSPAN_FFI_BUFFER || value->type == TSPAN_FFI_OBJECT);
+    if (value->type != type && value->type != TSPAN_FFI_NULL && !lends_address) {
+        return tsf_site_fail_type(site, error, type, value);
+    }
+    cell->pointer = value->type == TSPAN_FFI_NULL ? NULL : value->pointer;
+    if (!cell->pointer) {
+        return flags & TSPAN_FFI_OPTIONAL
+                   ? TSPAN_OK
+                   : tsf_site_fail(site, error, "must be %s, not null", tspan_ffi_type_name(type));
+    }
+    switch (type) {
+    case TSPAN_FFI_STR:
+        if (value->integer > 0 && memchr(value->pointer, '\0', (size_t)value->integer)) {
+            return tsf_site_fail(site, error, "holds a NUL, which would cut it short");
+        }
+        return TSPAN_OK;
+    case TSPAN_FFI_OBJECT:
+        return check_object(value, site, error);
+    case TSPAN_FFI_CALLBACK:
+        cell->pointer = tspan_ffi_closure_address(value->pointer);
+        return check_callback(value, site, error);
+    default:
+        return TSPAN_OK;
+    }
+}
+
+static int32_t store_dtype_name(const tspan_ffi_value *value, const tsf_site *site, tsf_cell *cell,
+                                tspan_error *error) {
+    tsf_cell name;
+    tspan_error cause;
+    TSF_TRY(store_pointer(value, TSPAN_FFI_STR, site, &name, error));
+    if (tspan_dtype_parse(name.pointer, &cell->u32, &cause) != TSPAN_OK) {
+        return tsf_site_fail(site, error, "names no type: %.300s", cause.message);
+    }
+    return TSPAN_OK;
+}
+
+int32_t tsf_value_store(const tspan_ffi_value *value, int32_t type, const tsf_site *site,
+                        tsf_cell *cell, tspan_error *error) {
+    if (!tsf_type_is_number(type)) {
+        return store_pointer(value, type, site, cell, error);
+    }
+    if (type == TSPAN_FFI_DTYPE && value->type == TSPAN_FFI_STR) {
+        return store_dtype_name(value, site, cell, error);
+    }
+    return store_number(value, type, site, cell, error);
+}
+
+tspan_ffi_value tsf_value_load(int32_t type, const void *from, tspan_bridge *bridge) {
+    tspan_ffi_value value = {.type = type};
+    switch (type) {
+    case TSPAN_FFI_I32:
+        value.integer = *(const int32_t *)from;
+        break;
+    case TSPAN_FFI_U32:
+    case TSPAN_FFI_DTYPE:
+        value.integer = *(const uint32_t *)from;
+        break;
+    case TSPAN_FFI_I64:
+    case TSPAN_FFI_U64:
+    case TSPAN_FFI_STREAM:
+        value.integer = *(const int64_t *)from;
+        break;
+    case TSPAN_FFI_F64:
+        value.real = *(const double *)from;
+        break;
+    default:
+        value.pointer = *(void *const *)from;
+        if (!value.pointer) {
+            value.type = TSPAN_FFI_NULL;
+        } else if (type == TSPAN_FFI_STR) {
+            value.integer = (int64_t)strlen(value.pointer);
+        } else if (type == TSPAN_FFI_OBJECT) {
+            value.bridge = bridge;
+        }
+    }
+    return value;
+}
