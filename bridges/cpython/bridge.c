@@ -4,6 +4,8 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
+#include "support/signals.h"
+
 #define VERDICT_SLOTS 64
 
 const tspan_core *tpy_core;
@@ -59,7 +61,10 @@ static int32_t enter(PyGILState_STATE *gil, tspan_error *error) {
     if (status != TSPAN_OK || loaded) {
         return status;
     }
+    support_signals signals;
+    support_signals_save(&signals);
     status = self->load ? self->load(error) : TSPAN_OK;
+    support_signals_restore(&signals);
     if (status != TSPAN_OK) {
         return leave(*gil, status, error);
     }
