@@ -40,3 +40,10 @@ function(tensorspan_add_pytest name)
            COMMAND "${TENSORSPAN_FRAMEWORKS_PYTHON}" -m pytest -q -p no:cacheprovider ${ARGN})
   set_tests_properties(${name} PROPERTIES TIMEOUT 600 ENVIRONMENT "${TENSORSPAN_PYTHON_ENV}")
 endfunction()
+
+# Where a host that is not Python finds Python, ONNX Runtime and libtorch.
+find_library(TENSORSPAN_ONNXRUNTIME_LIBRARY onnxruntime HINTS "${TENSORSPAN_DEPS}/onnxruntime/lib")
+find_library(TENSORSPAN_LIBTORCH_LIBRARY torch_cpu HINTS "${TENSORSPAN_DEPS}/frameworks/lib")
+set(TENSORSPAN_NATIVE_ENV "TENSORSPAN_PYTHON=${TENSORSPAN_FRAMEWORKS_PYTHON}"
+                          "TENSORSPAN_ONNXRUNTIME=${TENSORSPAN_ONNXRUNTIME_LIBRARY}"
+                          "TENSORSPAN_LIBTORCH=${TENSORSPAN_LIBTORCH_LIBRARY}")

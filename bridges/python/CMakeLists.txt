@@ -1,2 +1,2 @@
 include(../cpython/PythonBridge.cmake)
-tensorspan_add_python_bridge(python python.c)
+tensorspan_add_python_bridge(python calls.c python.c)

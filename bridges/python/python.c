@@ -1,6 +1,8 @@
 /* Any Python object that speaks a tensor protocol, when no framework's bridge claims it. */
 #include "cpython.h"
 
+#include "python/calls.h"
+
 /* Looks at the class first, since merely reading such a property can be costly, or raise. */
 static bool has_attribute(PyObject *object, const char *name) {
     PyObject *string = tpy_name(name);
@@ -96,6 +98,8 @@ static const tpy_bridge BRIDGE = {
             .streams = TSPAN_STREAMS_DLPACK,
             .devices = TSPAN_ON_CPU | TSPAN_ON_CUDA | TSPAN_ON_PINNED | TSPAN_ON_MANAGED,
             .needs = TSPAN_NEED_ITEM_STRIDES,
+            .function_count = CALLS_COUNT,
+            .functions = calls_published,
             .recognise = recognise,
             .import_object = import_object,
             .export_tensor = export_tensor,

@@ -1,0 +1,10 @@
+# C programs that use real frameworks, as a host that is not Python does.
+function(add_native_test name)
+  add_executable(test_native_${name} ${name}.c harness.c ${ARGN})
+  target_link_libraries(test_native_${name} PRIVATE tensorspan Threads::Threads ${CMAKE_DL_LIBS})
+  add_test(NAME native.${name} COMMAND test_native_${name})
+  set_tests_properties(native.${name} PROPERTIES TIMEOUT 600 ENVIRONMENT "${TENSORSPAN_NATIVE_ENV}")
+endfunction()
+
+add_native_test(python_calls python.c)
+add_native_test(python_frameworks python.c)
