@@ -9,8 +9,8 @@
 /* The version whose every type and rule is handled here, whatever header the build found. */
 static const DLPackVersion written_version = {1, 3};
 
-static int32_t import_tensor(const DLTensor *source, const tspan_owner *owner,
-                             tspan_tensor **tensor, tspan_error *error) {
+static inline int32_t import_tensor(const DLTensor *source, const tspan_owner *owner,
+                                    tspan_tensor **tensor, tspan_error *error) {
     uintptr_t address = (uintptr_t)source->data;
     if (TSI_UNLIKELY(address && __builtin_add_overflow(address, source->byte_offset, &address))) {
         return tsi_fail(error, TSPAN_INVALID, "`byte_offset` takes `data` past the address space");
@@ -29,7 +29,7 @@ static int32_t import_tensor(const DLTensor *source, const tspan_owner *owner,
         return tsi_device_check(buffer.device_type, buffer.device_id, false, error);
     }
     tsi_collect_some();
-    return tsi_tensor_create(&buffer, tspan_dtype_size(buffer.dtype), owner, tensor, error);
+    return tsi_tensor_create(&buffer, TSI_ITEMS, owner, tensor, error);
 }
 
 static void call_deleter(void *context) {
@@ -89,72 +89,107 @@ int32_t tspan_tensor_from_dlpack_legacy(DLManagedTensor *managed, const tspan_ow
     return TSPAN_OK;
 }
 
-/* One allocation holds either struct and its axes, which are copies because consumers may write to
- * them. */
+/* Either struct and its axes, which are copies because consumers may write to them. The struct's
+ * `manager_ctx` is the tensor. */
 typedef struct parcel {
     union {
         DLManagedTensorVersioned versioned;
         DLManagedTensor legacy;
     } as;
-    tspan_tensor *tensor;
     void (*release)(tspan_tensor *);
-    bool copied;
+    bool is_in_room;
     int64_t axes[];
 } parcel;
 
-static void delete_export(parcel *exported) {
-    tspan_tensor *tensor = exported->tensor;
+_Static_assert(sizeof(parcel) <= TSI_ROOM_HEAD, "a parcel must fit in a tensor's room");
+
+static inline parcel *make_parcel(tspan_tensor *tensor) {
+    const bool is_in_room = tsi_tensor_take_room(tensor);
+    parcel *made = is_in_room ? tsi_tensor_room(tensor)
+                              : malloc(sizeof *made + tsi_axes_size(tensor->info.ndim));
+    if (made) {
+        made->is_in_room = is_in_room;
+        made->release = tspan_tensor_release;
+    }
+    return made;
+}
+
+static inline void delete_export(parcel *exported, tspan_tensor *tensor) {
     void (*release)(tspan_tensor *) = exported->release;
-    free(exported);
+    if (exported->is_in_room) {
+        tsi_tensor_return_room(tensor);
+    } else {
+        free(exported);
+    }
     release(tensor);
 }
 
 static void delete_versioned(DLManagedTensorVersioned *managed) {
-    delete_export(managed->manager_ctx);
+    delete_export((parcel *)managed, managed->manager_ctx);
 }
 
 static void delete_legacy(DLManagedTensor *managed) {
-    delete_export(managed->manager_ctx);
+    delete_export((parcel *)managed, managed->manager_ctx);
 }
 
-static inline void describe(parcel *exported, DLTensor *out) {
-    const tspan_info *info = &exported->tensor->info;
-    int64_t *strides = exported->axes + info->ndim;
-    for (int32_t axis = 0; axis < info->ndim; axis++) {
-        exported->axes[axis] = info->shape[axis];
-        strides[axis] = info->strides[axis] / info->item_size;
+static inline void describe(const tspan_info *info, int64_t *axes, DLTensor *out) {
+    const int32_t ndim = info->ndim;
+    for (int32_t axis = 0; axis < ndim; axis++) {
+        axes[axis] = info->shape[axis];
+        axes[ndim + axis] = info->strides[axis] / info->item_size;
     }
     *out = (DLTensor){
         .data = info->data,
         .device = {(DLDeviceType)info->device_type, info->device_id},
-        .ndim = info->ndim,
+        .ndim = ndim,
         .dtype = {tsi_dtype_code(info->dtype), tsi_dtype_bits(info->dtype),
                   tsi_dtype_lanes(info->dtype)},
-        .shape = exported->axes,
-        .strides = strides,
+        .shape = axes,
+        .strides = axes + ndim,
     };
 }
 
-static inline int32_t start_export(tspan_tensor *source, const tspan_request *given, uint32_t needs,
-                                   const char *consumer, parcel **exported, tspan_error *error) {
+/* A tensor that is ready to be described, and the parcel that will hold its reference. */
+typedef struct shipment {
+    tspan_tensor *tensor;
+    parcel *parcel;
+    bool copied;
+} shipment;
+
+static __attribute__((noinline)) int32_t prepare_as_asked(tspan_tensor *source,
+                                                          const tspan_request *given,
+                                                          uint32_t needs, const char *consumer,
+                                                          shipment *ready, tspan_error *error) {
     tspan_request request;
     TSI_TRY(tsi_request_read(given, &request, error));
     request.flags = (request.flags | needs) & ~TSPAN_KEEP_ENCODING;
-    parcel *made = malloc(sizeof *made + 2 * sizeof *made->axes * (size_t)source->info.ndim);
-    if (TSI_UNLIKELY(!made)) {
+    tsi_handover handover = {.consumer = consumer};
+    TSI_TRY(tsi_require(source, &request, &handover, &ready->tensor, error));
+    ready->copied = handover.copied;
+    ready->parcel = make_parcel(ready->tensor);
+    tsi_handover_end(&handover, &request, ready->parcel ? TSPAN_OK : TSPAN_NO_MEMORY);
+    if (TSI_UNLIKELY(!ready->parcel)) {
+        tspan_tensor_release(ready->tensor);
         return tsi_fail_memory(error, "a DLPack struct");
     }
-    tsi_handover handover = {.consumer = consumer};
-    const int32_t status = tsi_require(source, &request, &handover, &made->tensor, error);
-    if (TSI_UNLIKELY(status != TSPAN_OK)) {
-        free(made);
-        return status;
+    if (request.flags & TSPAN_RELEASE_LATER) {
+        ready->parcel->release = tspan_tensor_release_later;
     }
-    tsi_handover_end(&handover, &request, TSPAN_OK);
-    made->copied = handover.copied;
-    made->release =
-        request.flags & TSPAN_RELEASE_LATER ? tspan_tensor_release_later : tspan_tensor_release;
-    *exported = made;
+    return TSPAN_OK;
+}
+
+/* With no request, a tensor that the struct can describe goes as it is. */
+static inline int32_t prepare(tspan_tensor *source, const tspan_request *given, uint32_t needs,
+                              const char *consumer, shipment *ready, tspan_error *error) {
+    const uint32_t awkward = TSI_ENCODING | (needs & TSPAN_NEED_WRITABLE ? TSPAN_READONLY : 0);
+    if (given || (source->info.flags & awkward) || (source->traits & TSI_HAS_PARTIAL_STRIDE)) {
+        return prepare_as_asked(source, given, needs, consumer, ready, error);
+    }
+    *ready = (shipment){source, make_parcel(source), false};
+    if (TSI_UNLIKELY(!ready->parcel)) {
+        return tsi_fail_memory(error, "a DLPack struct");
+    }
+    tspan_tensor_retain(source);
     return TSPAN_OK;
 }
 
@@ -163,16 +198,16 @@ int32_t tspan_tensor_to_dlpack(tspan_tensor *source, const tspan_request *reques
     if (TSI_UNLIKELY(!source || !managed)) {
         return tsi_fail_null(error, source ? "managed" : "source");
     }
-    parcel *exported;
-    TSI_TRY(start_export(source, request, TSPAN_NEED_ITEM_STRIDES, "DLPack", &exported, error));
-    DLManagedTensorVersioned *out = &exported->as.versioned;
+    shipment ready;
+    TSI_TRY(prepare(source, request, TSPAN_NEED_ITEM_STRIDES, "DLPack", &ready, error));
+    const tspan_info *info = &ready.tensor->info;
+    DLManagedTensorVersioned *out = &ready.parcel->as.versioned;
     out->version = written_version;
-    out->manager_ctx = exported;
+    out->manager_ctx = ready.tensor;
     out->deleter = delete_versioned;
-    out->flags =
-        (exported->tensor->info.flags & TSPAN_READONLY ? DLPACK_FLAG_BITMASK_READ_ONLY : 0) |
-        (exported->copied ? DLPACK_FLAG_BITMASK_IS_COPIED : 0);
-    describe(exported, &out->dl_tensor);
+    out->flags = (info->flags & TSPAN_READONLY ? DLPACK_FLAG_BITMASK_READ_ONLY : 0) |
+                 (ready.copied ? DLPACK_FLAG_BITMASK_IS_COPIED : 0);
+    describe(info, ready.parcel->axes, &out->dl_tensor);
     *managed = out;
     return TSPAN_OK;
 }
@@ -182,13 +217,13 @@ int32_t tspan_tensor_to_dlpack_legacy(tspan_tensor *source, const tspan_request 
     if (TSI_UNLIKELY(!source || !managed)) {
         return tsi_fail_null(error, source ? "managed" : "source");
     }
-    parcel *exported;
-    TSI_TRY(start_export(source, request, TSPAN_NEED_ITEM_STRIDES | TSPAN_NEED_WRITABLE,
-                         "DLPack before 1.0", &exported, error));
-    DLManagedTensor *out = &exported->as.legacy;
-    out->manager_ctx = exported;
+    shipment ready;
+    TSI_TRY(prepare(source, request, TSPAN_NEED_ITEM_STRIDES | TSPAN_NEED_WRITABLE,
+                    "DLPack before 1.0", &ready, error));
+    DLManagedTensor *out = &ready.parcel->as.legacy;
+    out->manager_ctx = ready.tensor;
     out->deleter = delete_legacy;
-    describe(exported, &out->dl_tensor);
+    describe(&ready.tensor->info, ready.parcel->axes, &out->dl_tensor);
     *managed = out;
     return TSPAN_OK;
 }

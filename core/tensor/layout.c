@@ -5,17 +5,6 @@
 #include "base/error.h"
 #include "tensor/dtype.h"
 
-int32_t tsi_layout_check_rank(const int64_t *shape, int32_t ndim, tspan_error *error) {
-    if (TSI_UNLIKELY(ndim < 0 || ndim > TSPAN_MAX_NDIM)) {
-        return tsi_fail(error, TSPAN_INVALID, "`ndim` is %d; a shape has 0 to %d axes", ndim,
-                        TSPAN_MAX_NDIM);
-    }
-    if (TSI_UNLIKELY(!shape && ndim > 0)) {
-        return tsi_fail(error, TSPAN_INVALID, "`shape` is NULL, but `ndim` is %d", ndim);
-    }
-    return TSPAN_OK;
-}
-
 /* Multiplies `dense` by an axis's extent. An extent of 0 counts as 1, so that the other axes of an
  * empty tensor are held to the same bound, and its row-major strides exist. */
 static inline int32_t grow(int64_t *dense, int64_t extent, int32_t axis, tspan_error *error) {

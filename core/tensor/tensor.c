@@ -34,6 +34,7 @@ static tspan_stream producer_stream(int32_t device_type, tspan_stream given) {
 
 static void start_life(tspan_tensor *tensor, tspan_tensor *parent, tsi_keeper owner) {
     atomic_init(&tensor->references, 1);
+    atomic_init(&tensor->has_room, !parent);
     tensor->parent = parent;
     tensor->managed = (tsi_keeper){0};
     tensor->owner = owner;
@@ -58,7 +59,7 @@ int32_t tsi_tensor_create(const tspan_buffer *buffer, int64_t stride_unit, const
     }
     TSI_TRY(check_owner(owner, buffer->dtype, error));
 
-    tspan_tensor *root = malloc(sizeof *root + 2 * sizeof *root->axes * (size_t)buffer->ndim);
+    tspan_tensor *root = malloc(sizeof *root + TSI_ROOM_HEAD + 2 * tsi_axes_size(buffer->ndim));
     if (TSI_UNLIKELY(!root)) {
         return tsi_fail_memory(error, "a tensor handle");
     }
@@ -73,7 +74,7 @@ int32_t tsi_tensor_create(const tspan_buffer *buffer, int64_t stride_unit, const
     root->info.device_id = tsi_is_host(device_type) ? 0 : buffer->device_id;
     root->info.item_size = item_size;
     root->info.stream = producer_stream(device_type, owner->stream);
-    int32_t status = tsi_layout_adopt(root, buffer, stride_unit, error);
+    int32_t status = tsi_layout_adopt(root, buffer, stride_unit ? stride_unit : item_size, error);
     if (status == TSPAN_OK && owner->stream_release) {
         const tsi_keeper keeper = {owner->stream_context, owner->stream_release};
         status = tsi_tensor_hold_stream(root, keeper, error);

@@ -38,14 +38,39 @@ struct tspan_tensor {
     atomic_size_t references;
     uint32_t traits;
     uint32_t generation;
+    atomic_bool has_room;
     tspan_tensor *parent;
     tsi_keeper managed; /* a DLPack struct and the call of its deleter */
     tsi_keeper owner;
     tsi_stream_hold *hold;
     tspan_tensor *next; /* once dead, in a queue of releases */
     tsi_event *event;   /* once dead, the point that its stream has to pass */
-    int64_t axes[];     /* a root's shape, then its strides */
+    int64_t axes[];     /* a root's shape, then its strides, then its room */
 };
+
+/* Most tensors are exported once, so a root has room for one export at a time, which saves that
+ * export an allocation: TSI_ROOM_HEAD bytes and a copy of the axes. */
+#define TSI_ROOM_HEAD 96
+
+static inline size_t tsi_axes_size(int32_t ndim) {
+    return 2 * sizeof(int64_t) * (size_t)ndim;
+}
+
+static inline void *tsi_tensor_room(tspan_tensor *tensor) {
+    return (char *)tensor->axes + tsi_axes_size(tensor->info.ndim);
+}
+
+/* True if the caller now has the room, until it gives it back. */
+static inline bool tsi_tensor_take_room(tspan_tensor *tensor) {
+    return atomic_exchange_explicit(&tensor->has_room, false, memory_order_acquire);
+}
+
+static inline void tsi_tensor_return_room(tspan_tensor *tensor) {
+    atomic_store_explicit(&tensor->has_room, true, memory_order_release);
+}
+
+/* As a `stride_unit`: the item size. */
+#define TSI_ITEMS 0
 
 /* Checks a description and makes a root of it. `buffer` has this version's size, and its strides
  * count units of `stride_unit` bytes. `owner` may be NULL. Runs no foreign code. */

@@ -173,3 +173,22 @@ Test(dlpack, a_deleter_can_be_made_to_only_queue) {
     cr_assert_eq(tspan_collect(0), 0);
     cr_assert_eq(releases, 1);
 }
+
+Test(dlpack, exports_of_one_tensor_do_not_disturb_each_other) {
+    DLManagedTensorVersioned managed = sample();
+    tspan_tensor *tensor;
+    ASSERT_OK(tspan_tensor_from_dlpack(&managed, NULL, &tensor, &error));
+    DLManagedTensorVersioned *exports[3];
+    ASSERT_OK(tspan_tensor_to_dlpack(tensor, NULL, &exports[0], &error));
+    ASSERT_OK(tspan_tensor_to_dlpack(tensor, NULL, &exports[1], &error));
+    exports[0]->dl_tensor.shape[0] = 99;
+    exports[0]->deleter(exports[0]);
+    ASSERT_OK(tspan_tensor_to_dlpack(tensor, NULL, &exports[2], &error));
+    tspan_tensor_release(tensor);
+    for (int i = 1; i < 3; i++) {
+        cr_assert_eq(deletions, 0);
+        cr_assert_eq(exports[i]->dl_tensor.shape[0], 2);
+        exports[i]->deleter(exports[i]);
+    }
+    cr_assert_eq(deletions, 1);
+}

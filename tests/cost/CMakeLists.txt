@@ -1,0 +1,5 @@
+add_executable(round_trip round_trip.c)
+target_link_libraries(round_trip PRIVATE tensorspan::tensorspan)
+if(CMAKE_BUILD_TYPE MATCHES "^Rel" AND NOT TENSORSPAN_SANITIZE)
+  tensorspan_add_pytest(core.cost cost_test.py -s)
+endif()
