@@ -1,5 +1,5 @@
-/* Tensors between processes. Shareable memory is a file descriptor, so the kernel owns its lifetime:
- * there is no file to clean up, and the sender need not stay alive.
+/* Tensors between processes. Shareable memory is a file descriptor, so the kernel owns its
+ * lifetime: there is no file to clean up, and the sender need not stay alive.
  *
  * The rules of tensorspan.h hold here too. Any function below can also give TSPAN_SYSTEM, and
  * TSPAN_DRIVER for GPU memory. A timeout is in nanoseconds: 0 does not wait, TSPAN_FOREVER has no
@@ -25,7 +25,8 @@ extern "C" {
 TSPAN_API int32_t tspan_tensor_is_shared(const tspan_tensor *tensor);
 
 /* Gives a new descriptor, which the caller closes, and writes a versioned description of at most
- * TSPAN_DESCRIPTION_SIZE bytes. Blocks for pending work. TSPAN_REFUSED: the memory is not shared. */
+ * TSPAN_DESCRIPTION_SIZE bytes. Blocks for pending work. TSPAN_REFUSED: the memory is not shared.
+ */
 TSPAN_API int32_t tspan_tensor_to_fd(tspan_tensor *source, int32_t *fd, void *description,
                                      int64_t *description_size, tspan_error *error);
 
@@ -40,7 +41,7 @@ typedef struct tspan_channel tspan_channel;
 typedef struct tspan_listener tspan_listener;
 typedef struct tspan_message tspan_message;
 
-#define TSPAN_MAX_TENSORS 4096      /* in one message */
+#define TSPAN_MAX_TENSORS 4096       /* in one message */
 #define TSPAN_MAX_META_SIZE 16777216 /* bytes of metadata in one message */
 
 /* A flag of tspan_channel_options: accept, or connect to, a process of another user. */
@@ -50,7 +51,8 @@ typedef struct tspan_message tspan_message;
 typedef struct tspan_channel_options {
     uint32_t size;
     uint32_t flags;
-    int64_t max_bytes; /* most that this end has sent and the peer not received; admits one message */
+    int64_t
+        max_bytes; /* most that this end has sent and the peer not received; admits one message */
 } tspan_channel_options;
 
 /* Two connected ends. The caller closes each channel that these functions give. */
@@ -80,8 +82,8 @@ TSPAN_API int32_t tspan_channel_fd(const tspan_channel *channel);
 TSPAN_API void tspan_listener_close(tspan_listener *listener);
 TSPAN_API void tspan_channel_close(tspan_channel *channel);
 
-/* Sends one message. With TSPAN_COPY_IF_NEEDED a shared tensor goes as it is, so that both sides see
- * each other's writes, and any other as a snapshot. Waits on the host for the tensors' pending
+/* Sends one message. With TSPAN_COPY_IF_NEEDED a shared tensor goes as it is, so that both sides
+ * see each other's writes, and any other as a snapshot. Waits on the host for the tensors' pending
  * work. TSPAN_CLOSED, TSPAN_REFUSED, TSPAN_PROTOCOL. */
 TSPAN_API int32_t tspan_channel_send(tspan_channel *channel, tspan_tensor *const *tensors,
                                      int64_t count, const void *meta, int64_t meta_size,
@@ -93,7 +95,8 @@ TSPAN_API int32_t tspan_channel_send(tspan_channel *channel, tspan_tensor *const
 TSPAN_API int32_t tspan_channel_recv(tspan_channel *channel, const tspan_request *request,
                                      int64_t timeout, tspan_message **message, tspan_error *error);
 
-/* tspan_tensor_empty in one of the channel's recycled segments: fill it, then send it with no copy. */
+/* tspan_tensor_empty in one of the channel's recycled segments: fill it, then send it with no copy.
+ */
 TSPAN_API int32_t tspan_channel_empty(tspan_channel *channel, const int64_t *shape, int32_t ndim,
                                       tspan_dtype dtype, const tspan_request *request,
                                       tspan_tensor **tensor, tspan_error *error);

@@ -12,13 +12,17 @@ set(package "${PROJECT_BINARY_DIR}/python/tensorspan")
 add_library(tensorspan_python MODULE
             arguments.c
             bridge.c
+            channel.c
+            endpoint.c
             errors.c
             frameworks.c
             functions.c
             lifetime.c
+            listener.c
             module.c
             process.c
             protocols.c
+            sharing.c
             stream.c
             tensor.c)
 target_compile_definitions(tensorspan_python PRIVATE Py_LIMITED_API=0x030B0000)

@@ -162,6 +162,13 @@ int32_t tsp_default_copy(const tspan_request *request, const tspan_info *source)
 /* Registers the bridge "tensorspan", through which C libraries take and return a Tensor. */
 int tsp_bridge_init(void);
 
+/* ---- sharing.c ----------------------------------------------------------------------------- */
+
+/* Adds channels, listeners and descriptors to the module. */
+int tsp_sharing_init(PyObject *module);
+
+PyObject *tsp_tensor_reduce(PyObject *self, PyObject *protocol);
+
 /* ---- functions.c and process.c ------------------------------------------------------------- */
 
 extern PyMethodDef tsp_tensor_functions[];

@@ -192,6 +192,8 @@ static PyMethodDef tensor_methods[] = {
      "Whatever was made from the Tensor stays valid. Closing twice does nothing."},
     {"__enter__", tensor_enter, METH_NOARGS, "__enter__($self, /)\n--\n\n"},
     {"__exit__", tensor_close, METH_VARARGS, "__exit__($self, /, *exception)\n--\n\n"},
+    {"__reduce_ex__", tsp_tensor_reduce, METH_O,
+     "__reduce_ex__($self, protocol, /)\n--\n\nPickle by value, out of band from protocol 5 on."},
     {"__dlpack__", TSP_FASTCALL(tsp_tensor_dlpack),
      "__dlpack__($self, /, *, stream=None, max_version=None, dl_device=None, copy=False)\n--\n\n"
      "A DLPack capsule, ordered on the consumer's `stream`."},

@@ -2,38 +2,53 @@
 
 import os
 
+from . import _multiprocessing
 from ._native import (
+    Channel,
+    Listener,
     Stream,
     Tensor,
     __version__,
     bridges,
     collect,
+    connect,
     copy,
     current_stream,
     empty,
     framework_of,
+    from_fd,
     get_option,
+    listen,
     set_option,
     to,
+    to_fd,
     view,
 )
 
 __all__ = [
+    "Channel",
+    "Listener",
     "Stream",
     "Tensor",
     "__version__",
     "bridges",
     "collect",
+    "connect",
     "copy",
     "current_stream",
     "empty",
     "framework_of",
+    "from_fd",
     "get_include",
     "get_option",
+    "listen",
     "set_option",
     "to",
+    "to_fd",
     "view",
 ]
+
+_multiprocessing.register()
 
 
 def get_include() -> str:

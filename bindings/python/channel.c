@@ -1,0 +1,268 @@
+/* The Channel type. */
+#include "sharing.h"
+
+static PyTypeObject *channel_type;
+
+static void close_handle(void *channel) {
+    tspan_channel_close(channel);
+}
+
+PyObject *tsp_channel_wrap(tspan_channel *channel, int64_t max_bytes) {
+    return tsp_endpoint_wrap(channel_type, channel, close_handle, tspan_channel_fd(channel),
+                             max_bytes);
+}
+
+static PyObject *channel_pair(PyObject *Py_UNUSED(type), PyObject *const *args, Py_ssize_t nargs,
+                              PyObject *kwnames) {
+    static tsp_signature signature = {"pair", 0, 0, {"max_bytes"}, {NULL}};
+    PyObject *max_bytes = NULL;
+    tspan_channel_options options;
+    if (tsp_parse(&signature, args, nargs, kwnames, &max_bytes) < 0 ||
+        tsp_parse_options(max_bytes, NULL, &options) < 0) {
+        return NULL;
+    }
+    tspan_channel *first, *second;
+    tspan_error error;
+    if (tspan_channel_pair(&options, &first, &second, &error) != TSPAN_OK) {
+        return tsp_raise(&error);
+    }
+    PyObject *one = tsp_channel_wrap(first, options.max_bytes);
+    return Py_BuildValue("(NN)", one, tsp_channel_wrap(second, options.max_bytes));
+}
+
+static PyObject *channel_adopt(PyObject *Py_UNUSED(type), PyObject *const *args, Py_ssize_t nargs,
+                               PyObject *kwnames) {
+    enum { FD, MAX_BYTES, COUNT };
+    static tsp_signature signature = {"adopt", 1, 1, {"fd", "max_bytes"}, {NULL}};
+    PyObject *given[COUNT] = {NULL};
+    int32_t fd;
+    tspan_channel_options options;
+    if (tsp_parse(&signature, args, nargs, kwnames, given) < 0 ||
+        tsp_parse_fd(given[FD], &fd) < 0 ||
+        tsp_parse_options(given[MAX_BYTES], NULL, &options) < 0) {
+        return NULL;
+    }
+    tspan_channel *channel;
+    tspan_error error;
+    return tspan_channel_adopt(fd, &options, &channel, &error) == TSPAN_OK
+               ? tsp_channel_wrap(channel, options.max_bytes)
+               : tsp_raise(&error);
+}
+
+/* ---- send ---------------------------------------------------------------------------------- */
+
+typedef struct sending {
+    tspan_tensor **tensors;
+    Py_ssize_t count;
+    Py_buffer meta;
+    int32_t copy;
+} sending;
+
+static int32_t try_send(void *channel, void *arguments, int64_t timeout, tspan_error *error) {
+    const sending *message = arguments;
+    return tspan_channel_send(channel, message->tensors, message->count, message->meta.buf,
+                              message->meta.len, message->copy, timeout, error);
+}
+
+static int parse_meta(PyObject *value, Py_buffer *meta) {
+    if (!tsp_is_given(value)) {
+        return 0;
+    }
+    return PyObject_CheckBuffer(value) ? PyObject_GetBuffer(value, meta, PyBUF_SIMPLE)
+                                       : tsp_raise_type("meta", "bytes-like", value);
+}
+
+/* Whatever this gives, the caller releases the message's tensors. */
+static int import_tensors(PyObject *value, const tspan_request *request, sending *message) {
+    /* Any sequence would not do: a lone array is one, and would go row by row. */
+    if (!PyList_Check(value) && !PyTuple_Check(value)) {
+        return tsp_raise_type("tensors", "a list or a tuple, as in send([x])", value);
+    }
+    PyObject *objects = PySequence_Tuple(value); /* an import can run code that changes a list */
+    if (objects == NULL) {
+        return -1;
+    }
+    Py_ssize_t count = PyTuple_Size(objects);
+    message->tensors = PyMem_New(tspan_tensor *, count);
+    if (message->tensors == NULL) {
+        PyErr_NoMemory();
+    }
+    while (message->tensors != NULL && message->count < count) {
+        tspan_tensor *tensor = tsp_import(PyTuple_GetItem(objects, message->count), request);
+        if (tensor == NULL) {
+            break;
+        }
+        message->tensors[message->count++] = tensor;
+    }
+    Py_DECREF(objects);
+    return message->tensors != NULL && message->count == count ? 0 : -1;
+}
+
+static PyObject *channel_send(PyObject *self, PyObject *const *args, Py_ssize_t nargs,
+                              PyObject *kwnames) {
+    enum { TENSORS, META, COPY, TIMEOUT, DETACH, COUNT };
+    static tsp_signature signature = {
+        "send", 1, 1, {"tensors", "meta", "copy", "timeout", "detach"}, {NULL}};
+    PyObject *given[COUNT] = {NULL};
+    sending message = {.copy = TSPAN_COPY_IF_NEEDED};
+    tspan_request request = tsp_request();
+    request.flags = TSPAN_KEEP_ENCODING; /* the snapshot mends it */
+    bool sent = tsp_parse(&signature, args, nargs, kwnames, given) == 0 &&
+                tsp_parse_copy(given[COPY], &message.copy) == 0 &&
+                tsp_parse_flag(given[DETACH], TSPAN_DETACH, &request.flags) == 0 &&
+                parse_meta(given[META], &message.meta) == 0 &&
+                import_tensors(given[TENSORS], &request, &message) == 0 &&
+                tsp_endpoint_call(self, given[TIMEOUT], try_send, &message, NULL) == 0;
+    while (message.count > 0) {
+        tsp_release(message.tensors[--message.count]);
+    }
+    PyMem_Free(message.tensors);
+    PyBuffer_Release(&message.meta);
+    return sent ? Py_NewRef(Py_None) : NULL;
+}
+
+/* ---- recv and empty ------------------------------------------------------------------------ */
+
+/* A Tensor, which remembers the `stream=` argument if it is bound to that stream. */
+static PyObject *wrap_on_stream(tspan_tensor *tensor, const tspan_request *request) {
+    bool is_held = tspan_tensor_info(tensor)->stream == request->stream;
+    PyObject *result = tsp_tensor_wrap(tensor);
+    if (result != NULL && is_held) {
+        ((tsp_tensor *)result)->stream_owner = Py_XNewRef((PyObject *)request->stream_context);
+    }
+    return result;
+}
+
+typedef struct receiving {
+    tspan_request request;
+    tspan_message *message;
+} receiving;
+
+static int32_t try_recv(void *channel, void *arguments, int64_t timeout, tspan_error *error) {
+    receiving *call = arguments;
+    return tspan_channel_recv(channel, &call->request, timeout, &call->message, error);
+}
+
+static PyObject *tensors_of(const receiving *call) {
+    Py_ssize_t count = (Py_ssize_t)tspan_message_count(call->message);
+    PyObject *list = PyList_New(count);
+    for (Py_ssize_t index = 0; list != NULL && index < count; index++) {
+        tspan_tensor *tensor;
+        tspan_error error;
+        PyObject *item = tspan_message_tensor(call->message, index, &tensor, &error) == TSPAN_OK
+                             ? wrap_on_stream(tensor, &call->request)
+                             : tsp_raise(&error);
+        if (item == NULL || PyList_SetItem(list, index, item) < 0) {
+            Py_CLEAR(list);
+        }
+    }
+    return list;
+}
+
+static PyObject *channel_recv(PyObject *self, PyObject *const *args, Py_ssize_t nargs,
+                              PyObject *kwnames) {
+    enum { TIMEOUT, STREAM, COUNT };
+    static tsp_signature signature = {"recv", 0, 1, {"timeout", "stream"}, {NULL}};
+    PyObject *given[COUNT] = {NULL};
+    receiving call = {.request = {.size = sizeof call.request}};
+    if (tsp_parse(&signature, args, nargs, kwnames, given) < 0 ||
+        tsp_request_set_stream(&call.request, given[STREAM]) < 0) {
+        return NULL;
+    }
+    if (tsp_endpoint_call(self, given[TIMEOUT], try_recv, &call, PyExc_EOFError) < 0) {
+        tsp_request_abandon(&call.request);
+        return NULL;
+    }
+    PyObject *result = Py_BuildValue("(Ny#)", tensors_of(&call), tspan_message_meta(call.message),
+                                     (Py_ssize_t)tspan_message_meta_size(call.message));
+    tspan_message_release(call.message);
+    return result;
+}
+
+typedef struct allocating {
+    int64_t shape[TSPAN_MAX_NDIM];
+    int32_t ndim;
+    tspan_dtype dtype;
+    tspan_request request;
+    tspan_tensor *tensor;
+} allocating;
+
+static int32_t try_empty(void *channel, void *arguments, int64_t Py_UNUSED(timeout),
+                         tspan_error *error) {
+    allocating *call = arguments;
+    return tspan_channel_empty(channel, call->shape, call->ndim, call->dtype, &call->request,
+                               &call->tensor, error);
+}
+
+static PyObject *channel_empty(PyObject *self, PyObject *const *args, Py_ssize_t nargs,
+                               PyObject *kwnames) {
+    enum { SHAPE, DTYPE, DEVICE, STREAM, COUNT };
+    static tsp_signature signature = {
+        "empty", 2, 3, {"shape", "dtype", "device", "stream"}, {NULL}};
+    PyObject *given[COUNT] = {NULL};
+    allocating call = {.request = {.size = sizeof call.request}};
+    if (tsp_parse(&signature, args, nargs, kwnames, given) < 0 ||
+        tsp_parse_shape(given[SHAPE], call.shape, &call.ndim) < 0 ||
+        tsp_parse_dtype(given[DTYPE], &call.dtype) < 0 ||
+        tsp_parse_device(given[DEVICE], &call.request.device_type, &call.request.device_id) < 0 ||
+        tsp_request_set_stream(&call.request, given[STREAM]) < 0) {
+        return NULL;
+    }
+    if (tsp_endpoint_call(self, NULL, try_empty, &call, NULL) < 0) {
+        tsp_request_abandon(&call.request);
+        return NULL;
+    }
+    return wrap_on_stream(call.tensor, &call.request);
+}
+
+/* ---- The type ------------------------------------------------------------------------------ */
+
+static PyMethodDef channel_methods[] = {
+    {"pair", TSP_FASTCALL(channel_pair) | METH_CLASS,
+     "pair($type, /, *, max_bytes=None)\n--\n\n"
+     "Two connected ends.\n\n"
+     "`max_bytes` bounds what an end has sent and its peer not yet received (256 MiB by default)."},
+    {"adopt", TSP_FASTCALL(channel_adopt) | METH_CLASS,
+     "adopt($type, /, fd, *, max_bytes=None)\n--\n\n"
+     "An end over a connected SOCK_SEQPACKET Unix socket, which it takes and will close."},
+    {"send", TSP_FASTCALL(channel_send),
+     "send($self, /, tensors, *, meta=b'', copy=None, timeout=None, detach=False)\n--\n\n"
+     "Send a list of any frameworks' tensors, and some bytes, as one message.\n\n"
+     "A shared tensor goes as it is, so both sides see each other's writes; any other goes as a\n"
+     "snapshot. copy=True always takes one, and copy=False refuses to. Blocks while the channel\n"
+     "is full. After TimeoutError or BrokenPipeError nothing was sent."},
+    {"recv", TSP_FASTCALL(channel_recv),
+     "recv($self, /, timeout=None, *, stream=None)\n--\n\n"
+     "The next message, as (list of Tensor, bytes). `stream` is where you will use GPU tensors.\n\n"
+     "Raises TimeoutError, or EOFError once the peer is gone and all is read."},
+    {"empty", TSP_FASTCALL(channel_empty),
+     "empty($self, /, shape, dtype, device='cpu', *, stream=None)\n--\n\n"
+     "An uninitialised Tensor in this end's recycled memory: fill it, and send it with no copy."},
+    {"fileno", tsp_endpoint_fileno, METH_NOARGS,
+     "fileno($self, /)\n--\n\nA descriptor that polls as readable when recv() would not block."},
+    {"close", tsp_endpoint_close, METH_NOARGS,
+     "close($self, /)\n--\n\n"
+     "Close this end. What was sent still arrives, and what was received stays valid."},
+    {"__enter__", tsp_endpoint_enter, METH_NOARGS, "__enter__($self, /)\n--\n\n"},
+    {"__exit__", tsp_endpoint_close, METH_VARARGS, "__exit__($self, /, *exception)\n--\n\n"},
+    {NULL, NULL, 0, NULL},
+};
+
+int tsp_channel_init(PyObject *module) {
+    static PyType_Slot slots[] = {
+        {Py_tp_doc, "One end of a two-way link for tensors, from pair(), listen() or connect()."},
+        {Py_tp_dealloc, tsp_endpoint_dealloc},
+        {Py_tp_repr, tsp_endpoint_repr},
+        {Py_tp_methods, channel_methods},
+        {Py_tp_members, tsp_endpoint_members},
+        {0, NULL},
+    };
+    static PyType_Spec spec = {
+        .name = "tensorspan.Channel",
+        .basicsize = sizeof(tsp_endpoint),
+        .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION | Py_TPFLAGS_IMMUTABLETYPE,
+        .slots = slots,
+    };
+    channel_type = (PyTypeObject *)PyType_FromSpec(&spec);
+    return channel_type != NULL ? PyModule_AddType(module, channel_type) : -1;
+}

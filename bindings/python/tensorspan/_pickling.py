@@ -1,0 +1,36 @@
+"""A Tensor by value. Stored pickles name this module and `load`, so neither can ever move."""
+
+import pickle
+import sys
+from typing import Any
+
+from ._native import Tensor, copy, reinterpret
+
+FORMAT = 1
+
+# Where memory of a kind that cannot be allocated everywhere comes back.
+_HOMES = {"pinned": "cpu", "managed": "cuda"}
+
+
+def reduce(tensor: Tensor, protocol: int) -> tuple[Any, ...]:
+    """Tensor.__reduce_ex__. From protocol 5 on, row-major host memory is lent, not copied."""
+    items = reinterpret(tensor, tensor.nbytes, "uint8")
+    data = pickle.PickleBuffer(items) if protocol >= 5 else bytes(memoryview(items))
+    device = _HOMES.get(tensor.device, tensor.device)
+    return load, (FORMAT, data, tensor.shape, tensor.dtype, device, sys.byteorder)
+
+
+def load(version: int, *fields: Any) -> Tensor:
+    if version != FORMAT:
+        raise pickle.UnpicklingError(
+            f"the Tensor was pickled in format {version!r}, and this tensorspan reads format "
+            f"{FORMAT}; upgrade it"
+        )
+    data, shape, dtype, device, byteorder = fields
+    if byteorder != sys.byteorder:
+        raise pickle.UnpicklingError(
+            f"the Tensor was pickled on a {byteorder}-endian machine; pass it as a NumPy array"
+        )
+    tensor = reinterpret(data, shape, dtype)
+    # A bytes object is the pickle's own, and would make the Tensor read-only for no reason.
+    return copy(tensor, device) if device != "cpu" or isinstance(data, bytes) else tensor
