@@ -11,9 +11,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
-from timing import duration, race, table
-
 import tensorspan as ts
+from timing import duration, race, table
 
 MODULES = {
     "numpy": "numpy",

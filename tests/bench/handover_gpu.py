@@ -31,7 +31,10 @@ def across_streams(samples: Mapping[str, Any], names: Mapping[str, Any]) -> Iter
 def queries(samples: Mapping[str, Any], names: Mapping[str, Any]) -> Iterator[list[str]]:
     ours = "ts.current_stream('torch').cuda_stream"
     yield compare("torch's stream", ours, ["torch.cuda.current_stream().cuda_stream"], names)
-    peers = {"tvm_ffi": "tvm_ffi.from_dlpack(x)", "cuda.core.utils": "View.from_any_interface(x, 1)"}
+    peers = {
+        "tvm_ffi": "tvm_ffi.from_dlpack(x)",
+        "cuda.core.utils": "View.from_any_interface(x, 1)",
+    }
     for name, module in load(peers).items():
         scope = {"tvm_ffi": module, "View": getattr(module, "StridedMemoryView", None)}
         for source, x in samples.items():

@@ -2,9 +2,8 @@ import gc
 
 import numpy as np
 import pytest
-from producers import aligned, watched
-
 import tensorspan as ts
+from producers import aligned, watched
 
 
 def test_read_only_aligned_numpy_is_shared(jax):

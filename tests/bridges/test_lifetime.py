@@ -7,9 +7,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from producers import run_script
-
 import tensorspan as ts
+from producers import run_script
 
 
 @pytest.mark.parametrize("target", ["numpy", "torch", "paddle", "warp"])

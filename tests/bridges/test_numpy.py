@@ -3,9 +3,8 @@ import sys
 
 import numpy as np
 import pytest
-from producers import run_script
-
 import tensorspan as ts
+from producers import run_script
 
 
 def test_any_strides_are_shared():

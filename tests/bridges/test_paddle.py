@@ -4,9 +4,8 @@ import threading
 
 import numpy as np
 import pytest
-from producers import Managed, watched
-
 import tensorspan as ts
+from producers import Managed, watched
 
 
 @pytest.mark.parametrize("order", list(itertools.permutations(range(3))))

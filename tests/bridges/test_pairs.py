@@ -4,7 +4,6 @@ import itertools
 
 import numpy as np
 import pytest
-
 import tensorspan as ts
 
 FRAMEWORKS = ["numpy", "torch", "paddle"]
@@ -44,4 +43,6 @@ def test_pair_shares_memory(torch, paddle, source, target, dtype):
 def test_empty_and_scalar_keep_shape_and_type(torch, paddle, source, target, shape):
     make = {"numpy": np.array, "torch": torch.tensor, "paddle": paddle.to_tensor}
     original = np.zeros(shape, np.int16)
-    np.testing.assert_array_equal(values(ts.to(make[source](original), target)), original, strict=True)
+    np.testing.assert_array_equal(
+        values(ts.to(make[source](original), target)), original, strict=True
+    )

@@ -7,9 +7,8 @@ import weakref
 
 import numpy as np
 import pytest
-from producers import MISSING, HostArray, Managed, capsule_name, new_capsule
-
 import tensorspan as ts
+from producers import MISSING, HostArray, Managed, capsule_name, new_capsule
 
 
 @pytest.mark.parametrize("legacy", [False, True])

@@ -9,9 +9,8 @@ import weakref
 
 import numpy as np
 import pytest
-from producers import MISSING, CudaArray, Managed
-
 import tensorspan as ts
+from producers import MISSING, CudaArray, Managed
 
 CUDA, PINNED, MANAGED = 2, 3, 13
 BYTES = 16
@@ -22,7 +21,9 @@ def load_driver():
         driver = ctypes.CDLL("libcuda.so.1")
         driver.fake_cuda_count.restype = ctypes.c_int64
     except (OSError, AttributeError):
-        pytest.skip("needs the fake driver; run `ctest -R bridges.streams`", allow_module_level=True)
+        pytest.skip(
+            "needs the fake driver; run `ctest -R bridges.streams`", allow_module_level=True
+        )
     pointer, i32, i64 = ctypes.c_void_p, ctypes.c_int32, ctypes.c_int64
     driver.fake_cuda_alloc.restype = driver.fake_cuda_stream_create.restype = pointer
     driver.fake_cuda_alloc.argtypes = (i32, i32, i64)

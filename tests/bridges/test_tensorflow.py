@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
-from producers import aligned, watched
-
 import tensorspan as ts
+from producers import aligned, watched
 
 
 @pytest.mark.parametrize("dtype", ["bool", "uint16", "int32", "bfloat16", "float32", "complex64"])

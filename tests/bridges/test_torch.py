@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
-from producers import watched
-
 import tensorspan as ts
+from producers import watched
 
 
 def test_negative_strides_are_refused_or_copied(torch):

@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
-from producers import watched
-
 import tensorspan as ts
+from producers import watched
 
 
 def test_any_item_strides_are_shared(warp):

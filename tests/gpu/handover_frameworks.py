@@ -26,9 +26,9 @@ spin_kernel = cupy.RawKernel(
 )
 
 
-def spin(handle):
+def spin(handle, milliseconds=10):
     with cupy.cuda.Stream.from_external(RawStream(handle)):
-        spin_kernel((1,), (1,), (np.int64(SPIN_CYCLES),))
+        spin_kernel((1,), (1,), (np.int64(SPIN_CYCLES // 10 * milliseconds),))
 
 
 class RawStream:
@@ -37,6 +37,14 @@ class RawStream:
 
     def __cuda_stream__(self):
         return (0, self.handle)
+
+
+class Bare:
+    """Offers nothing but a CUDA array interface, and so names no framework."""
+
+    def __init__(self, array, **changes):
+        self.array = array
+        self.__cuda_array_interface__ = array.__cuda_array_interface__ | changes
 
 
 class Torch:

@@ -5,9 +5,8 @@ import threading
 
 import numpy as np
 import pytest
-from handover_frameworks import COUNT, FRAMEWORKS, CuPy, Torch, cuda, cupy, spin, torch
-
 import tensorspan as ts
+from handover_frameworks import COUNT, FRAMEWORKS, Bare, CuPy, Torch, cuda, cupy, spin, torch
 
 pytestmark = pytest.mark.filterwarnings("ignore:Grid size")
 
@@ -62,14 +61,6 @@ def test_memory_is_not_reused_under_a_slow_reader(source, target):
         with consumer.on_stream():
             assert (consumer.download(result) == value).all()
         del reusers
-
-
-class Bare:
-    """Offers nothing but a CUDA array interface, and so names no framework."""
-
-    def __init__(self, array, **changes):
-        self.array = array
-        self.__cuda_array_interface__ = array.__cuda_array_interface__ | changes
 
 
 def test_the_races_are_real_without_tensorspan():

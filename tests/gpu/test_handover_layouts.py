@@ -6,9 +6,8 @@ import sys
 
 import numpy as np
 import pytest
-from handover_frameworks import COUNT, FRAMEWORKS, CuPy, cuda, cupy, jax, numba_copy, torch
-
 import tensorspan as ts
+from handover_frameworks import COUNT, FRAMEWORKS, CuPy, cuda, cupy, jax, numba_copy, torch
 
 pytestmark = pytest.mark.filterwarnings("ignore:Grid size")
 
@@ -131,7 +130,9 @@ def test_managed_memory():
     assert ts.to(source, "numpy").tolist() == on_host.tolist() == [1, 2, 3, 4]
 
 
-@pytest.mark.parametrize(("make", "device"), [("mapped_array", "pinned"), ("managed_array", "managed")])
+@pytest.mark.parametrize(
+    ("make", "device"), [("mapped_array", "pinned"), ("managed_array", "managed")]
+)
 def test_numba_arrays_that_the_host_can_reach(make, device):
     source = getattr(cuda, make)(4, "float32")
     source[:] = range(4)
