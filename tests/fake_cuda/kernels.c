@@ -25,7 +25,8 @@ CUresult cuModuleLoadData(CUmodule *module, const void *image) {
     if (!fake_current() || module_count == MOST_MODULES) {
         return fake_misuse(CUDA_ERROR_INVALID_CONTEXT, "a module with no context, or too many");
     }
-    if (!strstr(image, ".version ")) {
+    const bool is_too_new = strstr(image, ".version 8.0") && strstr(image, "used_bytes_mask");
+    if (!strstr(image, ".version ") || is_too_new) {
         return CUDA_ERROR_INVALID_PTX;
     }
     *module = &modules[module_count++];

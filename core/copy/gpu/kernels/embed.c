@@ -4,6 +4,7 @@
  */
 #include <ctype.h>
 #include <nvrtc.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -76,15 +77,20 @@ static char *compile(const char *folder, const char *kernel, const char *unit) {
     return ptx;
 }
 
+static bool starts_with(const char *text, const char *start) {
+    return strncmp(text, start, strlen(start)) == 0;
+}
+
 /* Without comments and needless blanks. NVRTC stamps PTX with its own version, which older drivers
- * refuse, although these kernels use nothing that CUDA 12.0's version 8.0 lacks. */
+ * refuse, although all that CUDA 12.0's version 8.0 lacks of these kernels is one hint. */
 static void write_ptx(FILE *output, char *ptx) {
     for (char *line = strtok(ptx, "\n"); line != NULL; line = strtok(NULL, "\n")) {
         const char *text = line + strspn(line, " \t");
-        if (strncmp(text, ".version 8.", strlen(".version 8.")) == 0) {
+        if (starts_with(text, ".version 8.")) {
             text = ".version 8.0";
         }
-        if (*text == '\0' || strncmp(text, "//", 2) == 0) {
+        if (*text == '\0' || starts_with(text, "//") ||
+            starts_with(text, ".pragma \"used_bytes_mask")) {
             continue;
         }
         fputs("\n     \"", output);
