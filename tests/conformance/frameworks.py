@@ -1,0 +1,332 @@
+"""Adapters for the Python frameworks that run on the CPU, and for some also on the GPU."""
+
+import contextlib
+import ctypes
+import math
+import os
+
+import gpu
+import numpy as np
+from adapter import (
+    Adapter,
+    Unsupported,
+    as_bytes,
+    gather,
+    in_items,
+    is_builtin,
+    numpy_type,
+    type_name,
+)
+
+SPIN_CYCLES = 40_000_000  # some 20 ms
+
+
+def native_type(module, dtype):
+    if not hasattr(module, type_name(dtype)):
+        raise Unsupported
+    return getattr(module, type_name(dtype))
+
+
+def numpy_type_of(native):
+    """For types that print as "module.name"."""
+    return numpy_type(str(native).rpartition(".")[2])
+
+
+class NumPy(Adapter):
+    name = "numpy"
+    version = np.__version__
+
+    def make(self, values, place):
+        if values.dtype.names:
+            raise Unsupported
+        return values
+
+    def read(self, tensor):
+        return tensor if tensor.dtype.isnative else tensor.astype(tensor.dtype.newbyteorder())
+
+    def address(self, tensor):
+        return tensor.ctypes.data
+
+    def restride(self, flat, shape, strides, offset):
+        return np.ndarray(shape, flat.dtype, as_bytes(flat), offset, strides)
+
+    def mark(self, tensor, flag):
+        if flag == "byte-swapped":
+            return tensor.view(tensor.dtype.newbyteorder())
+        if flag != "read-only":
+            raise Unsupported
+        tensor.flags.writeable = False
+        return tensor
+
+
+class Torch(Adapter):
+    name = "torch"
+
+    def __init__(self):
+        import torch
+
+        self.torch = torch
+        self.version = torch.__version__
+        if gpu.driver() and torch.cuda.is_available():
+            torch.cuda.init()
+            self.places = ("cpu", "pinned", "cuda")
+
+    def make(self, values, place):
+        dtype = native_type(self.torch, values.dtype)
+        if place == "pinned" and not values.size:
+            raise Unsupported  # no memory, so nothing is pinned
+        device = "cuda" if place == "cuda" else "cpu"
+        if not values.size:
+            return self.torch.empty(values.shape, dtype=dtype, device=device)
+        data = self.torch.tensor(as_bytes(values), device=device)
+        return (data.pin_memory() if place == "pinned" else data).view(dtype).reshape(values.shape)
+
+    def read(self, tensor):
+        dtype = numpy_type_of(tensor.dtype)
+        tensor = tensor.detach().resolve_conj().resolve_neg()
+        # Rare types have no copy kernels, so they are read as integers.
+        if not is_builtin(dtype):
+            tensor = tensor.view(getattr(self.torch, f"int{8 * dtype.itemsize}"))
+        return tensor.cpu().numpy().view(dtype)
+
+    def address(self, tensor):
+        return tensor.data_ptr()
+
+    def restride(self, flat, shape, strides, offset):
+        *steps, start = in_items([*strides, offset], flat.element_size())
+        return flat.as_strided(shape, steps, start)
+
+    def mark(self, tensor, flag):
+        if flag == "conjugated":
+            return tensor.conj()
+        if flag == "negated":
+            return tensor._neg_view()
+        if flag != "needs gradients":
+            raise Unsupported
+        return tensor.detach().requires_grad_()
+
+    def side_stream(self):
+        return self.torch.cuda.stream(self.torch.cuda.Stream())
+
+    @contextlib.contextmanager
+    def busy(self, values):
+        filled = self.make(values, "cuda")
+        tensor = self.torch.zeros_like(filled)
+        self.torch.cuda.synchronize()
+        with self.side_stream():
+            self.torch.cuda._sleep(SPIN_CYCLES)
+            yield tensor.copy_(filled)
+
+
+class Paddle(Adapter):
+    name = "paddle"
+
+    def __init__(self):
+        import paddle
+
+        self.paddle = paddle
+        self.version = paddle.__version__
+        if gpu.driver() and paddle.is_compiled_with_cuda():
+            self.places = ("cpu", "cuda")
+
+    def make(self, values, place):
+        dtype = native_type(self.paddle, values.dtype)
+        if values.dtype == np.uint16:
+            raise Unsupported  # to Paddle's Python code, uint16 is a name for bfloat16
+        where = self.paddle.CUDAPlace(0) if place == "cuda" else self.paddle.CPUPlace()
+        if values.dtype.name == "bfloat16":
+            return self.paddle.to_tensor(values.view(np.uint16), place=where)
+        if is_builtin(values.dtype) and (values.dtype.kind != "u" or values.itemsize == 1):
+            return self.paddle.to_tensor(values, place=where)
+        if not values.size or not values.ndim:
+            raise Unsupported
+        return self.paddle.to_tensor(values.view(np.uint8), place=where).view(dtype)
+
+    def read(self, tensor):
+        dtype = numpy_type_of(tensor.dtype)
+        if is_builtin(dtype) and (dtype.kind != "u" or dtype.itemsize == 1):
+            return tensor.numpy()
+        # numpy() has no answer, or a misleading one, for the other types.
+        strides = [stride * dtype.itemsize for stride in tensor.strides]
+        fetch = gpu.fetch_on(None) if tensor.place.is_gpu_place() else ctypes.string_at
+        shape = tuple(tensor.shape)
+        return gather(tensor.data_ptr() if all(shape) else 0, shape, strides, dtype, fetch)
+
+    def address(self, tensor):
+        return tensor.data_ptr()
+
+    def restride(self, flat, shape, strides, offset):
+        if numpy_type_of(flat.dtype) in (np.uint32, np.uint64):
+            raise Unsupported  # as_strided has no kernel for them
+        *steps, _ = in_items([*strides, offset], flat.element_size())
+        return self.paddle.as_strided(flat, shape, steps, offset)
+
+    def mark(self, tensor, flag):
+        if flag != "needs gradients":
+            raise Unsupported
+        tensor.stop_gradient = False
+        return tensor
+
+
+class Jax(Adapter):
+    name = "jax"
+    immutable = True
+
+    def __init__(self):
+        os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+        import jax
+
+        jax.config.update("jax_enable_x64", True)
+        self.jax = jax
+        self.version = jax.__version__
+        if jax.default_backend() == "gpu":
+            self.places = ("cpu", "cuda")
+            self.slow_copy = jax.jit(self.copy_after_work)
+
+    def make(self, values, place):
+        if values.dtype.names:
+            raise Unsupported
+        return self.jax.device_put(values, self.jax.devices(place)[0])
+
+    def read(self, tensor):
+        return np.asarray(tensor)
+
+    def address(self, tensor):
+        return tensor.unsafe_buffer_pointer()
+
+    def copy_after_work(self, values, work):
+        for _ in range(40):
+            work = self.jax.numpy.tanh(work @ work)
+        return values + work[0, 0]
+
+    @contextlib.contextmanager
+    def busy(self, values):
+        zeros = self.jax.numpy.zeros((4096, 4096), "float32")
+        yield self.slow_copy(self.make(values, "cuda"), zeros)
+
+
+class TensorFlow(Adapter):
+    name = "tensorflow"
+    immutable = True
+
+    def __init__(self):
+        os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+        import tensorflow
+
+        self.tf = tensorflow
+        self.version = tensorflow.__version__
+
+    def make(self, values, place):
+        with self.tf.device("CPU"):
+            return self.tf.constant(values, native_type(self.tf, values.dtype))
+
+    def read(self, tensor):
+        return np.asarray(tensor.numpy())
+
+    def address(self, tensor):
+        # _numpy() makes no copy, except of a scalar.
+        return (tensor if tensor.ndim else self.tf.reshape(tensor, [1]))._numpy().ctypes.data
+
+
+class Warp(Adapter):
+    name = "warp"
+
+    def __init__(self):
+        import warp
+
+        warp.config.log_level = warp.LOG_WARNING
+        warp.init()
+        self.wp = warp
+        self.version = warp.__version__
+        if gpu.driver() and warp.is_cuda_available():
+            self.places = ("cpu", "cuda")
+
+    def make(self, values, place):
+        if not 1 <= values.ndim <= 4:
+            raise Unsupported
+        dtype = native_type(self.wp, values.dtype)
+        data = self.wp.array(as_bytes(values), dtype=self.wp.uint8, device=place)
+        return self.over(data, dtype, values.shape, None, 0)
+
+    def over(self, base, dtype, shape, strides, offset):
+        if not all(shape):
+            return self.wp.empty(shape, dtype, device=base.device)
+        result = self.wp.array(
+            ptr=base.ptr + offset, dtype=dtype, shape=shape, strides=strides, device=base.device
+        )
+        result._ref = base
+        return result
+
+    def read(self, tensor):
+        dtype = numpy_type(tensor.dtype.__name__)
+        if dtype.name == "bfloat16":
+            return tensor.numpy().view(dtype)
+        return tensor.numpy()
+
+    def address(self, tensor):
+        return tensor.ptr
+
+    def restride(self, flat, shape, strides, offset):
+        in_items([*map(abs, strides), offset], flat.strides[0])
+        return self.over(flat, flat.dtype, shape, strides, offset)
+
+    def mark(self, tensor, flag):
+        if flag != "needs gradients" or min(tensor.strides) < 0:
+            raise Unsupported
+        tensor.requires_grad = True
+        return tensor
+
+    def refusal(self, dtype, shape):
+        return None if shape else "1 to 4 axes"
+
+    def side_stream(self):
+        return self.wp.ScopedStream(self.wp.Stream("cuda"), sync_enter=False)
+
+
+class Arrow(Adapter):
+    """One axis is a primitive array, and more are a fixed_shape_tensor."""
+
+    name = "arrow"
+    immutable = True
+
+    def __init__(self):
+        import pyarrow
+
+        self.pa = pyarrow
+        self.version = pyarrow.__version__
+
+    def make(self, values, place):
+        if not is_builtin(values.dtype) or values.dtype.kind not in "iuf" or not values.ndim:
+            raise Unsupported
+        items = self.pa.array(values.reshape(-1))
+        if values.ndim == 1:
+            return items
+        rows = self.pa.list_(items.type, math.prod(values.shape[1:]))
+        storage = self.pa.Array.from_buffers(rows, len(values), [None], children=[items])
+        return self.pa.fixed_shape_tensor(items.type, values.shape[1:]).wrap_array(storage)
+
+    def items(self, tensor):
+        tensor = getattr(tensor, "storage", tensor)
+        while isinstance(tensor, self.pa.FixedSizeListArray):
+            tensor = tensor.flatten()
+        return tensor
+
+    def read(self, tensor):
+        tensor.validate(full=True)
+        shape, row = [len(tensor)], tensor.type
+        while isinstance(row, self.pa.FixedSizeListType):
+            shape, row = [*shape, row.list_size], row.value_type
+        return self.items(tensor).to_numpy().reshape([*shape, *getattr(row, "shape", ())])
+
+    def address(self, tensor):
+        items = self.items(tensor)
+        return items.buffers()[1].address + items.offset * items.type.byte_width
+
+    def restride(self, flat, shape, strides, offset):
+        *steps, start = in_items([*strides, offset], flat.type.byte_width)
+        if steps != [1]:
+            raise Unsupported
+        return flat.slice(start, shape[0])
+
+    def refusal(self, dtype, shape):
+        return None if shape else "ax[ie]s"

@@ -1,0 +1,133 @@
+"""Adapters for the bridges whose objects are C handles, driven through ctypes."""
+
+import ctypes
+import os
+from ctypes import byref, c_char_p, c_int32, c_int64, c_size_t, c_void_p
+from pathlib import Path
+
+import capi
+import numpy as np
+import tensorspan as ts
+from adapter import Adapter, Unsupported, numpy_type, type_name
+from frameworks import Torch
+
+
+class Handle:
+    """Owns one of a bridge's objects."""
+
+    def __init__(self, name, pointer):
+        self.pointer = pointer
+        self.release = lambda: capi.core.tspan_bridge_release(capi.bridge(name), pointer)
+
+    def __del__(self):
+        self.release()
+
+
+class Native(Adapter):
+    def offer(self, tensor, detach=False):
+        return capi.as_python(capi.import_from(self.name, tensor.pointer.value))
+
+    def receive(self, source, *, copy=False, detach=False, ignore_readonly=False):
+        flags = capi.KEEP_ENCODING | (capi.DETACH if detach else 0)
+        tensor = capi.import_from(ts.framework_of(source), id(source), flags)
+        flags = capi.IGNORE_READONLY if ignore_readonly else 0
+        return Handle(self.name, capi.export_to(self.name, tensor, flags, copy))
+
+
+class LibTorch(Native):
+    """Makes and reads handles by way of Python's tensors, which the shim can do from 2.14."""
+
+    name = "libtorch"
+
+    def __init__(self):
+        self.python = Torch()
+        self.version = self.python.version
+        folder = Path(self.python.torch.__file__).with_name("lib")
+        self.shim = ctypes.PyDLL(str((folder / "libtorch_cpu.so").resolve()))
+        if not hasattr(self.shim, "torch_tensor_from_pyobject"):
+            raise ImportError("this adapter needs torch 2.14 or later")
+
+    def wrap(self, tensor):
+        pointer = c_void_p()
+        assert self.shim.torch_tensor_from_pyobject(ctypes.py_object(tensor), byref(pointer)) == 0
+        return Handle(self.name, pointer)
+
+    def unwrap(self, handle):
+        result = ctypes.py_object()
+        assert self.shim.torch_tensor_to_pyobject(handle.pointer, None, byref(result)) == 0
+        tensor = result.value
+        ctypes.pythonapi.Py_DecRef(result)
+        return tensor
+
+    def make(self, values, place):
+        return self.wrap(self.python.make(values, place))
+
+    def read(self, tensor):
+        return self.python.read(self.unwrap(tensor))
+
+    def address(self, tensor):
+        return self.unwrap(tensor).data_ptr()
+
+    def restride(self, flat, shape, strides, offset):
+        return self.wrap(self.python.restride(self.unwrap(flat), shape, strides, offset))
+
+
+class OnnxRuntime(Native):
+    name = "onnxruntime"
+
+    # Positions in OrtApi, and values of ONNXTensorElementDataType. Neither ever changes.
+    SLOTS = (
+        *(("CreateTensorAsOrtValue", 48), ("GetTensorMutableData", 51)),
+        *(("GetTensorElementType", 60), ("GetDimensionsCount", 61), ("GetDimensions", 62)),
+        *(("GetTensorTypeAndShape", 65), ("GetAllocatorWithDefaultOptions", 78)),
+        ("ReleaseTensorTypeAndShapeInfo", 99),
+    )
+    TYPES = (
+        *(None, "float32", "uint8", "int8", "uint16", "int16", "int32", "int64", None, "bool"),
+        *("float16", "float64", "uint32", "uint64", None, None, "bfloat16"),
+        *("float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz"),
+    )
+
+    def __init__(self):
+        try:
+            library = ctypes.CDLL(os.environ.get("TENSORSPAN_ONNXRUNTIME", "libonnxruntime.so.1"))
+        except OSError as error:
+            raise ImportError(error) from None
+        library.OrtGetApiBase.restype = ctypes.POINTER(c_void_p)
+        get_api, get_version = library.OrtGetApiBase()[:2]
+        self.version = ctypes.CFUNCTYPE(c_char_p)(get_version)().decode()
+        api = ctypes.CFUNCTYPE(ctypes.POINTER(c_void_p), c_int32)(get_api)(22)
+        self.api = {name: ctypes.CFUNCTYPE(c_void_p)(api[slot]) for name, slot in self.SLOTS}
+
+    def get(self, kind, function, *arguments):
+        result = kind()
+        assert self.api[function](*arguments, byref(result)) is None, function
+        return result
+
+    def make(self, values, place):
+        if type_name(values.dtype) not in self.TYPES:
+            raise Unsupported
+        allocator = self.get(c_void_p, "GetAllocatorWithDefaultOptions")
+        shape = (c_int64 * values.ndim)(*values.shape), c_size_t(values.ndim)
+        code = self.TYPES.index(values.dtype.name)
+        tensor = Handle(
+            self.name, self.get(c_void_p, "CreateTensorAsOrtValue", allocator, *shape, code)
+        )
+        if values.size:
+            ctypes.memmove(self.address(tensor), values.ctypes.data, values.nbytes)
+        return tensor
+
+    def read(self, tensor):
+        info = self.get(c_void_p, "GetTensorTypeAndShape", tensor.pointer)
+        dtype = numpy_type(self.TYPES[self.get(c_int32, "GetTensorElementType", info).value])
+        ndim = self.get(c_size_t, "GetDimensionsCount", info)
+        shape = (c_int64 * ndim.value)()
+        assert self.api["GetDimensions"](info, shape, ndim) is None
+        self.api["ReleaseTensorTypeAndShapeInfo"](info)
+        values = np.empty(tuple(shape), dtype)
+        if values.size:
+            ctypes.memmove(values.ctypes.data, self.address(tensor), values.nbytes)
+        return values
+
+    def address(self, tensor):
+        return self.get(c_void_p, "GetTensorMutableData", tensor.pointer).value
