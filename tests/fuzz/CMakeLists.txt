@@ -2,6 +2,7 @@
 # sanitizers; any other build only compiles them, so that they are linted.
 file(GLOB sources CONFIGURE_DEPENDS *_fuzz.c)
 set(TENSORSPAN_FUZZ_LIMIT "-runs=200000" CACHE STRING "What ends each fuzz test")
+add_custom_target(fuzzers)
 
 foreach(source IN LISTS sources)
   get_filename_component(target "${source}" NAME_WE)
@@ -9,6 +10,7 @@ foreach(source IN LISTS sources)
   if(TENSORSPAN_SANITIZE MATCHES "fuzzer")
     add_executable(${target} "${source}")
     target_link_options(${target} PRIVATE -fsanitize=fuzzer)
+    add_dependencies(fuzzers ${target})
     set(corpus "${CMAKE_CURRENT_BINARY_DIR}/corpus/${name}")
     file(MAKE_DIRECTORY "${corpus}")
     file(GLOB seeds CONFIGURE_DEPENDS "seeds/${name}")
