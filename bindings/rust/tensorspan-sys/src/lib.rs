@@ -1,0 +1,59 @@
+//! Declarations of `libtensorspan` and `libtensorspan_ffi`, under their C names. The headers give
+//! the rules of each; the `tensorspan` crate is the safe interface.
+//!
+//! The build links the libraries in the folder `TENSORSPAN_LIB_DIR`, or else asks pkg-config.
+
+#![no_std]
+#![allow(non_camel_case_types)]
+
+/// A type that C only ever points to.
+macro_rules! opaque {
+    ($name:ident) => {
+        #[repr(C)]
+        pub struct $name(
+            [u8; 0],
+            core::marker::PhantomData<(*mut u8, core::marker::PhantomPinned)>,
+        );
+    };
+}
+
+mod bridge;
+mod dlpack;
+mod ffi;
+mod share;
+mod tensor;
+
+pub use {bridge::*, dlpack::*, ffi::*, share::*, tensor::*};
+
+/// `default()` is the headers' "unspecified": all zero, but for `size`.
+macro_rules! sized_default {
+    ($($name:ident),*) => {$(
+        impl Default for $name {
+            #[inline]
+            fn default() -> Self {
+                // SAFETY: every field is a number, a raw pointer or an optional function.
+                let zero: Self = unsafe { core::mem::zeroed() };
+                Self { size: core::mem::size_of::<Self>() as u32, ..zero }
+            }
+        }
+    )*};
+}
+
+sized_default!(
+    tspan_bridge_table,
+    tspan_buffer,
+    tspan_cai,
+    tspan_channel_options,
+    tspan_owner,
+    tspan_request,
+    tspan_stream_info
+);
+
+impl Default for tspan_ffi_value {
+    /// A value of the type `TSPAN_FFI_NULL`.
+    #[inline]
+    fn default() -> Self {
+        // SAFETY: every field is a number or a raw pointer.
+        unsafe { core::mem::zeroed() }
+    }
+}

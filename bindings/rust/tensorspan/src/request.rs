@@ -1,0 +1,149 @@
+//! What a consumer needs.
+
+use std::{mem, ptr::NonNull};
+
+use crate::error::output;
+use crate::{sys, DType, Device, Result, Stream};
+
+/// When a hand-over may copy.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[repr(i32)]
+pub enum CopyMode {
+    /// Share memory, or fail with `Refused`.
+    #[default]
+    Never = sys::TSPAN_COPY_NEVER,
+    /// Share memory if that meets the needs, else copy.
+    IfNeeded = sys::TSPAN_COPY_IF_NEEDED,
+    /// Copy.
+    Always = sys::TSPAN_COPY_ALWAYS,
+}
+
+/// What a consumer needs. `Request::new()` takes a tensor as it is, where it is, on its own stream.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Request {
+    flags: u32,
+    copy: CopyMode,
+    alignment: i32,
+    dtype: sys::tspan_dtype,
+    device: (i32, i32),
+    stream: Option<Stream>,
+    producer_stream: sys::tspan_stream,
+}
+
+macro_rules! flags {
+    ($($(#[$doc:meta])* $name:ident = $flag:ident,)*) => {$(
+        $(#[$doc])*
+        #[inline]
+        pub fn $name(mut self) -> Self {
+            self.flags |= sys::$flag;
+            self
+        }
+    )*};
+}
+
+impl Request {
+    /// No needs, and no copy.
+    #[inline]
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    flags! {
+        /// Needs memory that may be written.
+        writable = TSPAN_NEED_WRITABLE,
+        /// Needs dense memory with the last axis fastest.
+        row_major = TSPAN_NEED_ROW_MAJOR,
+        /// Needs no gap, overlap or reversal, in any order of the axes.
+        dense = TSPAN_NEED_DENSE,
+        /// Needs strides that are not negative.
+        forward = TSPAN_NEED_FORWARD,
+        /// Needs strides that are multiples of the item size.
+        item_strides = TSPAN_NEED_ITEM_STRIDES,
+        /// Needs an address that is aligned for the item type.
+        item_aligned = TSPAN_NEED_ITEM_ALIGNED,
+        /// Needs memory that another process can map.
+        shared = TSPAN_NEED_SHARED,
+        /// Imports a framework's tensor even if it needs gradients.
+        detach = TSPAN_DETACH,
+        /// Accepts swapped bytes, and a lazy conjugate or sign, as flags of the result.
+        keep_encoding = TSPAN_KEEP_ENCODING,
+    }
+
+    /// Treats read-only memory as writable, for a consumer that has no such notion.
+    ///
+    /// # Safety
+    /// Nothing may write the memory through the result, or through anything made from it.
+    pub unsafe fn ignore_readonly(mut self) -> Self {
+        self.flags |= sys::TSPAN_IGNORE_READONLY;
+        self
+    }
+
+    /// Says when a copy may meet the needs.
+    pub fn copy(mut self, copy: CopyMode) -> Self {
+        self.copy = copy;
+        self
+    }
+
+    /// Needs the first item at a multiple of `bytes`, a power of two up to 256.
+    pub fn alignment(mut self, bytes: usize) -> Self {
+        self.alignment = bytes.try_into().unwrap_or(i32::MAX);
+        self
+    }
+
+    /// Needs this item type. Any other is refused, never converted.
+    pub fn dtype(mut self, dtype: DType) -> Self {
+        self.dtype = dtype.0;
+        self
+    }
+
+    /// Needs memory on this device.
+    pub fn device(mut self, device: Device) -> Self {
+        self.device = device.to_raw();
+        self
+    }
+
+    /// The stream on which the result will be used.
+    pub fn stream(mut self, stream: &Stream) -> Self {
+        self.stream = Some(stream.clone());
+        self
+    }
+
+    /// For an import from a framework: where the object's work is queued, if its bridge cannot tell.
+    ///
+    /// # Safety
+    /// The stream must live as long as the result and everything made from it.
+    pub unsafe fn producer_stream(mut self, stream: &Stream) -> Self {
+        self.producer_stream = stream.raw;
+        self
+    }
+
+    /// Runs a C call that takes a request, and with it a hold on the stream if it succeeds.
+    #[inline]
+    pub(crate) fn submit<T>(
+        &self,
+        call: impl FnOnce(&sys::tspan_request, *mut *mut T, *mut sys::tspan_error) -> i32,
+    ) -> Result<NonNull<T>> {
+        let (stream, hold) = Stream::lend(self.stream.as_ref());
+        let request = sys::tspan_request {
+            flags: self.flags,
+            copy: self.copy as i32,
+            alignment: self.alignment,
+            dtype: self.dtype,
+            device_type: self.device.0,
+            device_id: self.device.1,
+            stream,
+            stream_context: hold.context,
+            stream_release: hold.release,
+            producer_stream: self.producer_stream,
+            ..Default::default()
+        };
+        output(|result, error| {
+            let status = call(&request, result, error);
+            if status == sys::TSPAN_OK {
+                mem::forget(hold);
+            }
+            status
+        })
+    }
+}
