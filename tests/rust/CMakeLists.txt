@@ -1,0 +1,45 @@
+# A Rust program cannot load libraries that were built with a C sanitizer.
+if(TENSORSPAN_SANITIZE)
+  return()
+endif()
+
+find_program(TENSORSPAN_CARGO cargo HINTS ENV CARGO_HOME "$ENV{HOME}/.cargo" PATH_SUFFIXES bin
+             REQUIRED)
+
+# Every use has the same folder, flags and features, so that each crate is compiled once.
+set(cargo "${CMAKE_COMMAND}" -E env "TENSORSPAN_LIB_DIR=${PROJECT_BINARY_DIR}/lib"
+          "CARGO_TARGET_DIR=${PROJECT_BINARY_DIR}/cargo"
+          "RUSTFLAGS=-Clink-arg=-Wl,-rpath,$ORIGIN/../lib" "${TENSORSPAN_CARGO}")
+set(everything --quiet --locked --workspace --all-features)
+
+set(programs example_rust rust_receiver rust_streams)
+list(TRANSFORM programs PREPEND "${PROJECT_BINARY_DIR}/cargo/debug/")
+add_custom_target(rust_programs ALL
+                  COMMAND ${cargo} build ${everything} --bins --tests
+                  COMMAND "${CMAKE_COMMAND}" -E copy_if_different ${programs}
+                          "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}"
+                  WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}" COMMENT "Building the Rust crates"
+                  VERBATIM)
+add_dependencies(rust_programs tensorspan_ffi)
+file(MAKE_DIRECTORY "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
+
+function(add_rust_test name)
+  add_test(NAME rust.${name} COMMAND ${ARGN} WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
+  set(environment
+      ${TENSORSPAN_PYTHON_ENV}
+      "${TENSORSPAN_FAKE_CUDA_ENV}:${PROJECT_BINARY_DIR}/lib"
+      "TENSORSPAN_BRIDGE_PATH=${PROJECT_BINARY_DIR}/test_bridges"
+      "TENSORSPAN_INCLUDE_PATH=${PROJECT_SOURCE_DIR}/abi:${TENSORSPAN_DLPACK_INCLUDE_DIR}"
+      ${TENSORSPAN_NATIVE_ENV}
+      "MODEL=${PROJECT_BINARY_DIR}/tiny.onnx")
+  set_tests_properties(rust.${name} PROPERTIES TIMEOUT 300 ENVIRONMENT "${environment}")
+endfunction()
+
+add_rust_test(crates ${cargo} test ${everything} --tests)
+add_rust_test(docs ${cargo} test ${everything} --doc)
+set_tests_properties(rust.docs PROPERTIES FIXTURES_REQUIRED onnx_model)
+add_rust_test(streams "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/rust_streams")
+add_rust_test(channel "${TENSORSPAN_FRAMEWORKS_PYTHON}" tests/hosts/feed.py cpu
+              "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/rust_receiver")
+add_rust_test(gpu_channel "${TENSORSPAN_FRAMEWORKS_PYTHON}" tests/hosts/feed.py cuda:0
+              "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/rust_receiver" --gpu)
