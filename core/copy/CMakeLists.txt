@@ -3,4 +3,5 @@ target_sources(tensorspan_objects PRIVATE decode.c host.c into.c overlap.c plan.
 
 # Allocation, and the routes between places.
 target_sources(tensorspan_objects PRIVATE allocate.c route.c)
+add_subdirectory(cpu)
 add_subdirectory(gpu)

@@ -7,8 +7,8 @@
 #define TSI_ALIGNMENT 256
 
 /* A root over new, private, row-major memory with the shape, type and device of `layout`, which
- * tsi_layout_nbytes has passed and found to take `nbytes`, more than 0. `stream` outlives the tensor,
- * and is TSPAN_STREAM_HOST for CPU and pinned memory. */
+ * tsi_layout_nbytes has passed and found to take `nbytes`, more than 0. `stream` outlives the
+ * tensor, and is TSPAN_STREAM_HOST for CPU and pinned memory. */
 int32_t tsi_allocate(const tspan_buffer *layout, int64_t nbytes, tspan_stream stream,
                      tspan_tensor **tensor, tspan_error *error);
 

@@ -1,34 +1,60 @@
 #include "copy/host.h"
 
+#include <inttypes.h>
 #include <string.h>
 
-#include "copy/decode.h"
+#include "base/log.h"
+#include "copy/cpu/sweep.h"
+
+static const char *run_a_method(tsi_sweep *sweep) {
+    if (tsi_copy_rows(sweep)) {
+        return "rows";
+    }
+    if (tsi_copy_repeats(sweep)) {
+        return "repeats";
+    }
+    if (tsi_copy_transposed(sweep)) {
+        return "transposition";
+    }
+    if (tsi_copy_shuffled(sweep)) {
+        return "shuffles";
+    }
+    tsi_copy_gathered(sweep);
+    return "gathering";
+}
+
+const char *tsi_host_copy_tuned(const tsi_plan *plan, const tsi_tuning *tuning) {
+    tsi_sweep sweep; /* not zeroed: its axes would take longer than a small copy */
+    sweep.source = plan->source;
+    sweep.destination = plan->destination;
+    sweep.item_size = plan->item_size;
+    sweep.cell = plan->item_size;
+    sweep.bytes = plan->count * plan->item_size;
+    sweep.tuning = *tuning;
+    sweep.ndim = plan->ndim;
+    if (plan->ndim > 0 && plan->axes[plan->ndim - 1].source == plan->item_size &&
+        plan->axes[plan->ndim - 1].destination == plan->item_size) {
+        sweep.cell *= plan->axes[--sweep.ndim].extent;
+    }
+    for (int32_t i = 0; i < sweep.ndim; i++) {
+        sweep.axes[i] = plan->axes[i];
+    }
+
+    tsi_decoder decoder;
+    sweep.decoder = NULL;
+    if (plan->encoding) {
+        tsi_decoder_make(plan->dtype, plan->encoding, &decoder);
+        sweep.decoder = &decoder;
+    } else if (sweep.ndim == 0 && tuning->threads == 1 && !tuning->streaming) {
+        memcpy(sweep.destination, sweep.source, (size_t)sweep.bytes);
+        return "rows";
+    }
+    return run_a_method(&sweep);
+}
 
 void tsi_host_copy(const tsi_plan *plan, int32_t threads) {
-    (void)threads;
-    int32_t ndim = plan->ndim;
-    int64_t run = plan->item_size;
-    if (ndim > 0 && plan->axes[ndim - 1].source == run && plan->axes[ndim - 1].destination == run) {
-        run *= plan->axes[--ndim].extent;
-    }
-    int64_t index[TSPAN_MAX_NDIM] = {0};
-    const char *from = plan->source;
-    char *to = plan->destination;
-    for (int32_t axis = 0; axis >= 0;) {
-        if (plan->encoding) {
-            tsi_decode(to, from, run, plan->dtype, plan->encoding);
-        } else {
-            memcpy(to, from, (size_t)run);
-        }
-        for (axis = ndim - 1; axis >= 0; axis--) {
-            const tsi_axis *step = &plan->axes[axis];
-            const int64_t by = ++index[axis] < step->extent ? 1 : 1 - step->extent;
-            from += by * step->source;
-            to += by * step->destination;
-            if (by == 1) {
-                break;
-            }
-            index[axis] = 0;
-        }
-    }
+    const tsi_tuning tuning = tsi_tuning_choose(plan, threads);
+    const char *method = tsi_host_copy_tuned(plan, &tuning);
+    TSI_LOG(TSI_LOG_COPY, "%" PRId64 " bytes on the CPU by %s (%s, threads: %d)",
+            plan->count * plan->item_size, method, tuning.kernels->name, tuning.threads);
 }

@@ -10,8 +10,9 @@ typedef struct tsi_axis {
     int64_t destination; /* stride in bytes: positive */
 } tsi_axis;
 
-/* Axes of extent 1 are dropped, the rest are turned so that the destination runs forwards, sorted by
- * its strides with the smallest last, and merged where both sides allow. One item has no axes. */
+/* Axes of extent 1 are dropped, the rest are turned so that the destination runs forwards, sorted
+ * by its strides with the smallest last, and merged where both sides allow. One item has no axes.
+ */
 typedef struct tsi_plan {
     const char *source;
     char *destination;

@@ -1,9 +1,8 @@
 #include "copy/copy.h"
 
-#include <inttypes.h>
 #include <stddef.h>
 
-#include "base/log.h"
+#include "base/error.h"
 #include "copy/gpu/entry.h"
 #include "copy/host.h"
 #include "stream/order.h"
@@ -20,7 +19,6 @@ int32_t tsi_copy(tspan_tensor *source, tspan_tensor *destination, tspan_stream s
 
     tsi_plan plan;
     tsi_plan_make(&source->info, &destination->info, &plan);
-    TSI_LOG(TSI_LOG_COPY, "%" PRId64 " bytes from host to host", source->info.nbytes);
     tsi_host_copy(&plan, 0);
     return TSPAN_OK;
 }

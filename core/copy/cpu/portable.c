@@ -1,0 +1,48 @@
+/* Kernels in the compiler's generic vectors, which become SSE2, NEON or plain code. */
+#include <string.h>
+
+#include "copy/cpu/kernels.h"
+
+#define KERNEL_TARGET
+#define KERNEL TSI_INLINE
+
+typedef uint8_t vector __attribute__((vector_size(TSI_LANE)));
+typedef uint16_t vector16 __attribute__((vector_size(TSI_LANE)));
+typedef uint32_t vector32 __attribute__((vector_size(TSI_LANE)));
+typedef uint64_t vector64 __attribute__((vector_size(TSI_LANE)));
+
+#if defined(__clang__)
+#define SELECT(type, ...) (vector) __builtin_shufflevector((type)a, (type)b, __VA_ARGS__)
+#else
+#define SELECT(type, ...) (vector) __builtin_shuffle((type)a, (type)b, (type){__VA_ARGS__})
+#endif
+
+KERNEL vector load_lanes(const char *from, const int64_t *rows, int64_t gap) {
+    (void)gap;
+    vector loaded;
+    memcpy(&loaded, from + rows[0], sizeof loaded);
+    return loaded;
+}
+
+KERNEL vector zip_low(vector a, vector b, int64_t cell) {
+    return cell == 1   ? SELECT(vector, 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23)
+           : cell == 2 ? SELECT(vector16, 0, 8, 1, 9, 2, 10, 3, 11)
+           : cell == 4 ? SELECT(vector32, 0, 4, 1, 5)
+                       : SELECT(vector64, 0, 2);
+}
+
+KERNEL vector zip_high(vector a, vector b, int64_t cell) {
+    return cell == 1 ? SELECT(vector, 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31)
+           : cell == 2 ? SELECT(vector16, 4, 12, 5, 13, 6, 14, 7, 15)
+           : cell == 4 ? SELECT(vector32, 2, 6, 3, 7)
+                       : SELECT(vector64, 1, 3);
+}
+
+#include "copy/cpu/transpose_kernel.h"
+
+const tsi_kernels tsi_portable_kernels = {
+    .name = "portable",
+    .vector_bytes = sizeof(vector),
+    .transpose = transpose,
+    .decode = tsi_decoder_run,
+};

@@ -1,0 +1,58 @@
+#include <stdatomic.h>
+#include <unistd.h>
+
+#include "copy/cpu/sweep.h"
+#include "copy/threads.h"
+
+enum {
+    BYTES_A_THREAD = 1 << 20, /* takes several times as long as waking one */
+    MOST_THREADS = 32,        /* memory is saturated before */
+    STREAMED_BYTES = 4 << 20,
+    SMALLEST_TILE = 1 << 16,
+    LARGEST_TILE = 1 << 19,
+};
+
+const tsi_kernels *tsi_kernels_best(void) {
+#if defined(__x86_64__)
+    if (__builtin_cpu_supports("avx2")) {
+        return &tsi_avx2_kernels;
+    }
+#endif
+    return &tsi_portable_kernels;
+}
+
+/* A quarter of the second-level cache. Finding its size can take microseconds. */
+static int64_t tile_bytes(void) {
+    static atomic_int known;
+    int bytes = atomic_load_explicit(&known, memory_order_relaxed);
+    if (bytes == 0) {
+        long cache = 0;
+#ifdef _SC_LEVEL2_CACHE_SIZE
+        cache = sysconf(_SC_LEVEL2_CACHE_SIZE);
+#endif
+        for (bytes = SMALLEST_TILE; bytes < LARGEST_TILE && 8L * bytes <= cache;) {
+            bytes *= 2;
+        }
+        atomic_store_explicit(&known, bytes, memory_order_relaxed);
+    }
+    return bytes;
+}
+
+static int32_t choose_threads(int64_t bytes, int32_t most) {
+    const int64_t repaid = tsi_min(bytes / BYTES_A_THREAD, MOST_THREADS);
+    if (repaid < 2 || most == 1) {
+        return 1;
+    }
+    return (int32_t)tsi_min(repaid, most > 0 ? most : tsi_threads_available());
+}
+
+tsi_tuning tsi_tuning_choose(const tsi_plan *plan, int32_t threads) {
+    const int64_t bytes = plan->count * plan->item_size;
+    const tsi_kernels *kernels = tsi_kernels_best();
+    return (tsi_tuning){
+        .kernels = kernels,
+        .threads = choose_threads(bytes, threads),
+        .streaming = kernels->stream && bytes >= STREAMED_BYTES,
+        .tile_bytes = tile_bytes(),
+    };
+}

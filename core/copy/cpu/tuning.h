@@ -1,0 +1,21 @@
+/* The choices that change a CPU copy's speed and never its result. Tests force each of them. */
+#ifndef TSI_COPY_CPU_TUNING_H
+#define TSI_COPY_CPU_TUNING_H
+
+#include "copy/cpu/kernels.h"
+#include "copy/plan.h"
+
+typedef struct tsi_tuning {
+    const tsi_kernels *kernels;
+    int32_t threads;
+    bool streaming;     /* write past the caches; needs kernels that can */
+    int64_t tile_bytes; /* a power of two: what a thread can keep in its second-level cache */
+} tsi_tuning;
+
+/* For this processor and this copy. `threads` is as for tsi_host_copy. */
+tsi_tuning tsi_tuning_choose(const tsi_plan *plan, int32_t threads);
+
+/* Returns the name of the method that it took. */
+const char *tsi_host_copy_tuned(const tsi_plan *plan, const tsi_tuning *tuning);
+
+#endif
