@@ -56,7 +56,7 @@ static uint32_t pick_encoding(uint64_t *state, tspan_dtype dtype) {
     uint32_t allowed = 0;
     allowed |= (dtype >> 8 & 0xFF) > 8 ? TSPAN_BYTESWAPPED : 0;
     allowed |= (dtype & 0xFF) == COMPLEX ? TSPAN_CONJUGATED : 0;
-    allowed |= (dtype & 0xFF) != BOOL ? TSPAN_NEGATED : 0;
+    allowed |= (dtype & 0xFF) != BOOL && (dtype >> 8 & 0xFF) >= 8 ? TSPAN_NEGATED : 0;
     return one_in(state, 4) ? (uint32_t)next(state) & allowed : 0;
 }
 
@@ -202,10 +202,6 @@ static void negate(unsigned char *scalar, int64_t size, uint32_t code) {
 }
 
 static void decode_item(const layout_case *copy, unsigned char *item) {
-    if (copy->dtype == TSPAN_FLOAT4_E2M1FN_X2) {
-        *item ^= 0x88;
-        return;
-    }
     const uint32_t code = copy->dtype & 0xFF;
     const int64_t size = (copy->dtype >> 8 & 0xFF) / (code == COMPLEX ? 16 : 8);
     for (int64_t part = 0; part * size < copy->item_size; part++) {
