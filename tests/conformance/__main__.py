@@ -22,9 +22,11 @@ import tensorspan as ts
 from frameworks import Arrow, Jax, NumPy, Paddle, TensorFlow, Torch, Warp
 from frameworks_gpu import CuPy, Numba
 from frameworks_native import LibTorch, OnnxRuntime
+from protocols import Protocols
 from suite import Suite
 
-BUILT_IN = (NumPy, Torch, Paddle, CuPy, Jax, Numba, TensorFlow, Warp, Arrow, LibTorch, OnnxRuntime)
+BUILT_IN = (NumPy, Torch, Paddle, CuPy, Jax, Numba, TensorFlow, Warp, Arrow)
+BUILT_IN += (Protocols, LibTorch, OnnxRuntime)
 
 
 def parse_arguments():
@@ -81,7 +83,8 @@ def main():
     names = ", ".join(adapter.name for adapter in suite.adapters)
     print(f"{suite.cells.total()} cells passed and {len(suite.failures)} failed, among {names}")
 
-    results = {"card": gpu.card_name() if gpu.driver() else None, **suite.results()}
+    is_on_card = gpu.driver() and not gpu.is_fake()
+    results = {"card": gpu.card_name() if is_on_card else None, **suite.results()}
     if options.results:
         options.results.write_text(json.dumps(results, indent=1) + "\n")
     if suite.failures or not suite.cells:

@@ -53,6 +53,8 @@ def require_result(target, result, sample, *, is_shared):
 
 def check_cell(source, target, sample):
     """Hands one tensor over in every way, and says "shared", "copied" or "refused"."""
+    if declared.seen_at(target.name, sample.case.place) == "cuda" and "cuda" not in target.places:
+        raise Unsupported  # this build of the framework has no CUDA
     detach = sample.case.flag == "needs gradients"
 
     def hand_over(detach=detach, **options):
@@ -137,8 +139,6 @@ def check_recognition(adapter):
 
 def check_allocation(adapter):
     """Memory from tspan_bridge_empty can be filled and given to the framework."""
-    if not capi.takes_place(adapter.name, "cpu"):
-        raise Unsupported
     values = probe_values(adapter)
     output = capi.as_python(capi.allocate(adapter.name, values.shape, values.dtype.name))
     ts.copy(values, out=output)
@@ -154,7 +154,7 @@ def check_busy_producer(source, target):
     """The consumer, on a stream of its own, sees what the producer has only queued."""
     for turn in range(5):
         values = np.arange(turn + 1, turn + 4097, dtype=np.float32)
-        with source.busy(values) as tensor, target.side_stream():
+        with target.side_stream(), source.busy(values) as tensor:
             result = target.receive(source.offer(tensor), ignore_readonly=True)
             require_values(target, result, values)
             require(target.address(result) == source.address(tensor), "a hidden copy")

@@ -18,8 +18,6 @@ from adapter import (
     type_name,
 )
 
-SPIN_CYCLES = 40_000_000  # some 20 ms
-
 
 def native_type(module, dtype):
     if not hasattr(module, type_name(dtype)):
@@ -114,7 +112,7 @@ class Torch(Adapter):
         tensor = self.torch.zeros_like(filled)
         self.torch.cuda.synchronize()
         with self.side_stream():
-            self.torch.cuda._sleep(SPIN_CYCLES)
+            self.torch.cuda._sleep(gpu.SPIN_CYCLES)
             yield tensor.copy_(filled)
 
 

@@ -5,14 +5,7 @@ import importlib.metadata
 
 import gpu
 import numpy as np
-from adapter import Adapter, Unsupported, as_bytes, gather, in_items, is_builtin
-from frameworks import SPIN_CYCLES
-
-SPIN_SOURCE = """
-extern "C" __global__ void spin(long long cycles) {
-    for (long long start = clock64(); clock64() - start < cycles;) {}
-}
-"""
+from adapter import Adapter, Unsupported, gather, in_items, is_builtin
 
 
 class CuPy(Adapter):
@@ -24,7 +17,6 @@ class CuPy(Adapter):
 
         self.cupy = cupy
         self.version = cupy.__version__
-        self.spin = cupy.RawKernel(SPIN_SOURCE, "spin")
         self.managed_pool = cupy.cuda.MemoryPool(cupy.cuda.malloc_managed)
 
     def make(self, values, place):
@@ -37,8 +29,7 @@ class CuPy(Adapter):
             return self.cupy.empty(values.shape, values.dtype)
         allocate = self.managed_pool.malloc if place == "managed" else self.cupy.cuda.alloc
         memory = allocate(values.nbytes)
-        self.cupy.ndarray((values.nbytes,), np.uint8, memory).set(as_bytes(values))
-        self.cupy.cuda.get_current_stream().synchronize()
+        gpu.copy(memory.ptr, values.ctypes.data, values.nbytes)
         return self.cupy.ndarray(values.shape, values.dtype, memory)
 
     def read(self, tensor):
@@ -64,8 +55,7 @@ class CuPy(Adapter):
         filled = self.make(values, "cuda")
         tensor = self.make(np.zeros_like(values), "cuda")
         with self.side_stream() as stream:
-            self.spin((1,), (1,), (np.int64(SPIN_CYCLES),))
-            tensor.data.copy_from_device_async(filled.data, filled.nbytes, stream)
+            gpu.copy_late(tensor.data.ptr, filled.data.ptr, values.nbytes, stream.ptr)
             yield tensor
 
 
@@ -78,16 +68,6 @@ class Numba(Adapter):
 
         self.cuda = cuda
         self.version = importlib.metadata.version("numba-cuda")
-
-        @cuda.jit
-        def slow_copy(target, source):
-            for _ in range(40):
-                cuda.nanosleep(500_000)
-            index = cuda.grid(1)
-            if index < target.size:
-                target[index] = source[index]
-
-        self.slow_copy = slow_copy
 
     def make(self, values, place):
         if not is_builtin(values.dtype):
@@ -115,9 +95,10 @@ class Numba(Adapter):
 
     @contextlib.contextmanager
     def busy(self, values):
-        stream = self.cuda.stream()
+        handle = gpu.new_stream()
+        stream = self.cuda.external_stream(handle)
         filled = self.cuda.to_device(values, stream)
         tensor = self.cuda.to_device(np.zeros_like(values), stream)
         stream.synchronize()
-        self.slow_copy[-(-values.size // 256), 256, stream](tensor, filled)
+        gpu.copy_late(self.address(tensor), self.address(filled), values.nbytes, handle)
         yield tensor

@@ -1,18 +1,44 @@
-"""The little of the CUDA driver that the adapters need."""
+"""The little of the CUDA driver that the adapters need. The fake driver serves too."""
 
+import contextlib
 import ctypes
 import functools
 from ctypes import byref, c_size_t, c_void_p
 
+ARENA_BYTES = 8 << 20
+NON_BLOCKING = ATTACH_GLOBAL = PORTABLE = 1
+
+SPIN_CYCLES = 40_000_000  # some 20 ms
+SPIN_PTX = f"""
+.version 7.0
+.target sm_70
+.address_size 64
+.visible .entry spin() {{
+    .reg .u64 end, now;
+    .reg .pred early;
+    mov.u64 now, %clock64;
+    add.u64 end, now, {SPIN_CYCLES};
+again:
+    mov.u64 now, %clock64;
+    setp.lt.u64 early, now, end;
+    @early bra again;
+    ret;
+}}
+"""
+
 
 @functools.cache
 def driver():
-    """None unless there is a real card."""
+    """None if there is no GPU."""
     try:
         library = ctypes.CDLL("libcuda.so.1")
     except OSError:
         return None
-    return None if hasattr(library, "fake_cuda_count") or library.cuInit(0) else library
+    return None if library.cuInit(0) else library
+
+
+def is_fake():
+    return hasattr(driver(), "fake_cuda_count")
 
 
 def call(name, *arguments):
@@ -27,10 +53,70 @@ def card_name():
 
 
 @functools.cache
-def context():
+def primary_context():
+    context = c_void_p()
+    call("cuDevicePrimaryCtxRetain", byref(context), 0)
+    return context
+
+
+@contextlib.contextmanager
+def in_context():
+    call("cuCtxPushCurrent_v2", primary_context())
+    try:
+        yield
+    finally:
+        call("cuCtxPopCurrent_v2", byref(c_void_p()))
+
+
+@in_context()
+def create(function, *arguments):
     result = c_void_p()
-    call("cuDevicePrimaryCtxRetain", byref(result), 0)
-    return result
+    call(function, byref(result), *arguments)
+    return result.value
+
+
+def new_stream():
+    return create("cuStreamCreate", NON_BLOCKING)
+
+
+class Arena:
+    """Hands out pieces of one block, for good: the driver's allocators would take most of a run."""
+
+    def __init__(self, place):
+        function, *flags = {
+            "cuda": ("cuMemAlloc_v2",),
+            "pinned": ("cuMemHostAlloc", PORTABLE),
+            "managed": ("cuMemAllocManaged", ATTACH_GLOBAL),
+        }[place]
+        self.start = create(function, c_size_t(ARENA_BYTES), *flags)
+        self.used = 0
+
+    def take(self, size):
+        address = self.start + self.used
+        self.used += -(-size // 256) * 256
+        assert self.used <= ARENA_BYTES
+        return address
+
+
+@in_context()
+def copy(to, source, size, stream=None, *, wait=True):
+    call("cuMemcpyAsync", c_void_p(to), c_void_p(source), c_size_t(size), c_void_p(stream))
+    if wait:
+        call("cuStreamSynchronize", c_void_p(stream))
+
+
+@functools.cache
+def spin_kernel():
+    module = create("cuModuleLoadData", SPIN_PTX.encode())
+    return c_void_p(create("cuModuleGetFunction", c_void_p(module), b"spin"))
+
+
+@in_context()
+def copy_late(to, source, size, stream):
+    """Queues a copy that will not run for a while. On the fake driver, no copy does."""
+    if not is_fake():
+        call("cuLaunchKernel", spin_kernel(), *[1] * 6, 0, c_void_p(stream), None, None)
+    copy(to, source, size, stream, wait=False)
 
 
 def fetch_on(stream):
@@ -38,12 +124,7 @@ def fetch_on(stream):
 
     def fetch(address, size):
         data = ctypes.create_string_buffer(size)
-        call("cuCtxPushCurrent_v2", context())
-        try:
-            call("cuMemcpyAsync", data, c_void_p(address), c_size_t(size), c_void_p(stream))
-            call("cuStreamSynchronize", c_void_p(stream))
-        finally:
-            call("cuCtxPopCurrent_v2", byref(c_void_p()))
+        copy(ctypes.addressof(data), address, size, stream)
         return data.raw
 
     return fetch

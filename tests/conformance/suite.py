@@ -54,7 +54,7 @@ class Suite:
         for adapter, check in itertools.product(self.adapters, checks.BRIDGE_CHECKS):
             self.attempt(adapter.name, check.__name__, check, adapter)
         on_gpu = [a for a in self.adapters if "cuda" in a.places and "cuda" in places]
-        for source, target in itertools.permutations(on_gpu, 2):
+        for source, target in itertools.product(on_gpu, repeat=2):
             group = f"{source.name} to {target.name}"
             if self.attempt(group, "busy", checks.check_busy_producer, source, target):
                 self.busy_pairs.append((source.name, target.name))

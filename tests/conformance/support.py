@@ -99,8 +99,8 @@ def gpu_sections(card):
 
 def render(cpu):
     card = json.loads(GPU_RECORD.read_text()) if GPU_RECORD.exists() else {"cells": {}}
-    if card.get("failures"):
-        raise SystemExit(f"{GPU_RECORD} records a run that failed")
+    if card["cells"] and (card["failures"] or not card["card"]):
+        raise SystemExit(f"{GPU_RECORD} records a run that failed, or had no card")
     sections = [INTRODUCTION, "## Versions", versions_table(cpu, card), "## From CPU memory"]
     return "\n\n".join([*sections, *place_sections(cpu, "cpu"), *gpu_sections(card)]) + "\n"
 

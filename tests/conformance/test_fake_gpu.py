@@ -1,0 +1,63 @@
+"""The suite's GPU paths on the fake driver, and proof that its checks can fail."""
+
+import gpu
+import numpy as np
+import pytest
+import tensorspan as ts
+from adapter import aligned
+from cases import PLACES, Case, build
+from checks import Mismatch, check_busy_producer, check_cell, check_lifetime
+from frameworks import NumPy
+from protocols import Protocols
+from suite import Suite
+
+PLAIN = Case("cpu", "float32", "2 axes", "plain")
+
+
+def test_every_place_passes():
+    suite = Suite([NumPy(), Protocols()])
+    suite.run(PLACES)
+    assert suite.failures == []
+    assert set(suite.results()["cells"]) == set(PLACES)
+    assert suite.busy_pairs == [("python", "python")]
+    assert gpu.driver().fake_cuda_count(b"misuses") == 0
+
+
+def test_a_missing_wait_is_caught():
+    adapter = Protocols()
+    gpu.driver().fake_cuda_drop_waits(1)
+    try:
+        with pytest.raises(Mismatch, match="reads"):
+            check_busy_producer(adapter, adapter)
+    finally:
+        gpu.driver().fake_cuda_drop_waits(0)
+
+
+def receiving_by(function):
+    adapter = NumPy()
+    adapter.receive = lambda source, **options: function(ts.to(source, "numpy", **options))
+    return adapter
+
+
+@pytest.mark.parametrize(
+    ("fault", "words"),
+    [(np.copy, "hidden copy"), (np.transpose, "reads"), (lambda x: x.view("int32"), "reads")],
+)
+def test_a_wrong_result_is_caught(fault, words):
+    with pytest.raises(Mismatch, match=words):
+        check_cell(NumPy(), receiving_by(fault), build(NumPy(), PLAIN))
+
+
+def test_a_missing_refusal_is_caught():
+    careless = NumPy()
+    careless.receive = lambda source, **options: source
+    with pytest.raises(Mismatch, match="not refused"):
+        check_cell(NumPy(), careless, build(NumPy(), PLAIN._replace(flag="byte-swapped")))
+
+
+def test_an_owner_that_is_dropped_or_leaked_is_caught():
+    with pytest.raises(Mismatch, match="does not keep its owner"):
+        check_lifetime(receiving_by(aligned))
+    leaked = []
+    with pytest.raises(Mismatch, match="never released"):
+        check_lifetime(receiving_by(lambda array: leaked.append(array) or array))
