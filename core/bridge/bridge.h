@@ -28,7 +28,7 @@ bool tsi_bridge_name_is_valid(const char *name);
 int32_t tsi_bridge_search(const char *name, char *path, size_t size, tspan_error *error);
 
 /* Calls `found` with the name of each plugin in the search path; a name may come twice. */
-void tsi_bridge_scan(void (*found)(const char *name));
+int32_t tsi_bridge_scan(bool (*found)(const char *name), tspan_error *error);
 
 /* load.c: from a file or an entry function to a checked, unregistered bridge, which is malloc'ed.
  */

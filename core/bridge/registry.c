@@ -16,6 +16,7 @@ typedef struct name_node {
 static _Atomic(tspan_bridge *) loaded;
 static _Atomic(name_node *) known_names;
 static _Atomic(name_node *) searched_kinds;
+static atomic_bool some_did_not_load;
 
 static bool has_name(_Atomic(name_node *) *list, const char *text) {
     name_node *node = atomic_load(list);
@@ -25,25 +26,29 @@ static bool has_name(_Atomic(name_node *) *list, const char *text) {
     return node != NULL;
 }
 
-/* Appends a text unless it is there. Without memory it is left out, and found again next time. */
-static void add_name(_Atomic(name_node *) *link, const char *text) {
+/* Appends a text unless it is there. False if there is no memory for it. */
+static bool add_name(_Atomic(name_node *) *link, const char *text) {
+    if (has_name(link, text)) {
+        return true;
+    }
     const size_t size = strlen(text) + 1;
-    name_node *fresh = has_name(link, text) ? NULL : calloc(1, sizeof *fresh + size);
+    name_node *fresh = calloc(1, sizeof *fresh + size);
     if (!fresh) {
-        return;
+        return false;
     }
     memcpy(fresh->text, text, size);
     for (name_node *node = NULL; !atomic_compare_exchange_strong(link, &node, fresh); node = NULL) {
         if (strcmp(node->text, text) == 0) {
             free(fresh);
-            return;
+            break;
         }
         link = &node->next;
     }
+    return true;
 }
 
-static void add_known_name(const char *name) {
-    add_name(&known_names, name);
+static bool add_known_name(const char *name) {
+    return add_name(&known_names, name);
 }
 
 /* Takes `fresh`. If the same table has got there first, that one is the result. */
@@ -119,7 +124,7 @@ int32_t tspan_bridge_open(const char *name, tspan_bridge **bridge, tspan_error *
 /* Loads every plugin that will load. One that needs a runtime, such as Python, fails until that is
  * there; but by the time someone holds an object of its kind, it is. */
 static int32_t load_all(const char *kind, tspan_error *error) {
-    tsi_bridge_scan(add_known_name);
+    TSI_TRY(tsi_bridge_scan(add_known_name, error));
     for (name_node *node = atomic_load(&known_names); node; node = atomic_load(&node->next)) {
         tspan_bridge *bridge;
         tspan_error cause;
@@ -129,6 +134,7 @@ static int32_t load_all(const char *kind, tspan_error *error) {
         }
         if (status != TSPAN_OK) {
             TSI_LOG(TSI_LOG_BRIDGE, "%s", cause.message);
+            atomic_store(&some_did_not_load, true);
         }
     }
     add_name(&searched_kinds, kind);
@@ -161,6 +167,12 @@ int32_t tspan_bridge_find(const char *kind, void *object, tspan_bridge **bridge,
         found = ask_loaded(kind, object, 0);
     }
     found = found ? found : ask_loaded(kind, object, TSPAN_BRIDGE_FALLBACK);
+    if (!found && was_searched && atomic_exchange(&some_did_not_load, false)) {
+        /* What kept a plugin from loading may have passed. */
+        TSI_TRY(load_all(kind, error));
+        found = ask_loaded(kind, object, 0);
+        found = found ? found : ask_loaded(kind, object, TSPAN_BRIDGE_FALLBACK);
+    }
     if (!found) {
         return tsi_fail(error, TSPAN_NOT_A_TENSOR,
                         "no bridge recognises this %.64s as a tensor; `tensorspan info` lists the "
@@ -172,7 +184,7 @@ int32_t tspan_bridge_find(const char *kind, void *object, tspan_bridge **bridge,
 }
 
 int32_t tspan_bridge_count(void) {
-    tsi_bridge_scan(add_known_name);
+    tsi_bridge_scan(add_known_name, NULL);
     int32_t count = 0;
     for (name_node *node = atomic_load(&known_names); node; node = atomic_load(&node->next)) {
         count++;

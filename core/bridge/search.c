@@ -2,6 +2,7 @@
  * folder, which may belong to someone else. */
 #include <dirent.h>
 #include <dlfcn.h>
+#include <errno.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -92,31 +93,41 @@ int32_t tsi_bridge_search(const char *name, char *path, size_t size, tspan_error
                     name, name, tried[0] ? tried : "any known folder");
 }
 
-static void report_if_plugin(const char *file, void (*found)(const char *name)) {
+static bool report_if_plugin(const char *file, bool (*found)(const char *name)) {
     const int length = (int)strlen(file) - (int)strlen(PREFIX SUFFIX);
     if (length <= 0 || length >= TSI_BRIDGE_NAME_SIZE ||
         strncmp(file, PREFIX, strlen(PREFIX)) != 0 ||
         strcmp(file + strlen(PREFIX) + length, SUFFIX) != 0) {
-        return;
+        return true;
     }
     char name[TSI_BRIDGE_NAME_SIZE];
     snprintf(name, sizeof name, "%.*s", length, file + strlen(PREFIX));
-    if (tsi_bridge_name_is_valid(name)) {
-        found(name);
-    }
+    return !tsi_bridge_name_is_valid(name) || found(name);
 }
 
-void tsi_bridge_scan(void (*found)(const char *name)) {
+static int32_t scan_folder(const char *folder, bool (*found)(const char *name),
+                           tspan_error *error) {
+    struct dirent **files;
+    const int count = scandir(folder, &files, NULL, alphasort);
+    if (count < 0) {
+        const bool is_lasting = errno == ENOENT || errno == ENOTDIR || errno == EACCES ||
+                                errno == ELOOP || errno == ENAMETOOLONG;
+        return is_lasting ? TSPAN_OK
+                          : tsi_fail_errno(error, errno, "cannot look for bridges in %s", folder);
+    }
+    bool is_whole = true;
+    for (int i = 0; i < count; i++) {
+        is_whole &= report_if_plugin(files[i]->d_name, found);
+        free(files[i]);
+    }
+    free(files);
+    return is_whole ? TSPAN_OK : tsi_fail_memory(error, "a bridge's name");
+}
+
+int32_t tsi_bridge_scan(bool (*found)(const char *name), tspan_error *error) {
     walk folders;
     for (start_walk(&folders); next_folder(&folders);) {
-        struct dirent **files;
-        const int count = scandir(folders.folder, &files, NULL, alphasort);
-        for (int i = 0; i < count; i++) {
-            report_if_plugin(files[i]->d_name, found);
-            free(files[i]);
-        }
-        if (count >= 0) {
-            free(files);
-        }
+        TSI_TRY(scan_folder(folders.folder, found, error));
     }
+    return TSPAN_OK;
 }
