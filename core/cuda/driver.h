@@ -122,8 +122,18 @@ typedef struct tsi_scope {
 int32_t tsi_scope_enter(tsi_scope *scope, tsi_site site, tspan_error *error);
 void tsi_scope_leave(tsi_scope *scope);
 
+/* For a release, which has nobody to report to. False means that the context has gone, and with it
+ * all its memory and work; so one failure is not believed. */
+static inline bool tsi_scope_enter_if_alive(tsi_scope *scope, tsi_site site) {
+    int tries = 2;
+    while (tries > 0 && tsi_scope_enter(scope, site, NULL) != TSPAN_OK) {
+        tries--;
+    }
+    return tries > 0;
+}
+
 /* Names the scope's context for caches: unlike its address, this is never reused. */
-uint64_t tsi_scope_id(const tsi_scope *scope);
+int32_t tsi_scope_id(const tsi_scope *scope, uint64_t *id, tspan_error *error);
 
 /* Within a scope: true if work on the stream would go into a graph, or break a capture. */
 bool tsi_stream_is_capturing(tspan_stream stream);

@@ -44,7 +44,8 @@ static int32_t create(uint64_t context_id, tsi_event **event, tspan_error *error
 
 int32_t tsi_event_record(const tsi_scope *scope, tspan_stream stream, tsi_event **event,
                          tspan_error *error) {
-    const uint64_t context_id = tsi_scope_id(scope);
+    uint64_t context_id;
+    TSI_TRY(tsi_scope_id(scope, &context_id, error));
     tsi_event *taken = take_idle(context_id);
     if (!taken) {
         TSI_TRY(create(context_id, &taken, error));

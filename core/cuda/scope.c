@@ -73,10 +73,11 @@ void tsi_scope_leave(tsi_scope *scope) {
     tsi_cu.cuThreadExchangeStreamCaptureMode(&scope->mode);
 }
 
-uint64_t tsi_scope_id(const tsi_scope *scope) {
-    unsigned long long id;
-    if (tsi_cu.cuCtxGetId && tsi_cu.cuCtxGetId(scope->context, &id) == CUDA_SUCCESS) {
-        return id;
+int32_t tsi_scope_id(const tsi_scope *scope, uint64_t *id, tspan_error *error) {
+    unsigned long long found = (uintptr_t)scope->context;
+    if (tsi_cu.cuCtxGetId) {
+        TSI_TRY(TSI_CU(error, cuCtxGetId, scope->context, &found));
     }
-    return (uintptr_t)scope->context;
+    *id = found;
+    return TSPAN_OK;
 }

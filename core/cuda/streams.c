@@ -139,8 +139,7 @@ static enum tsi_progress poll_stream(const tsi_scope *scope, tspan_stream stream
 
 enum tsi_progress tsi_gpu_progress(tsi_site site, tsi_event **event, bool wait) {
     tsi_scope scope;
-    if (tsi_scope_enter(&scope, site, NULL) != TSPAN_OK) {
-        /* The driver or the context has gone, and with it all pending work. */
+    if (!tsi_scope_enter_if_alive(&scope, site)) {
         if (*event) {
             tsi_event_recycle(*event);
             *event = NULL;

@@ -127,7 +127,7 @@ static void release(void *context) {
     const tspan_stream stream = memory->site.stream;
     bool must_wait = false;
     tsi_scope scope;
-    if (tsi_scope_enter(&scope, memory->site, NULL) == TSPAN_OK) {
+    if (tsi_scope_enter_if_alive(&scope, memory->site)) {
         must_wait = !memory->in_graph && tsi_stream_is_capturing(stream);
         if (!must_wait) {
             (void)(memory->pooled ? tsi_cu.cuMemFreeAsync(address, tsi_cuda_stream(stream))

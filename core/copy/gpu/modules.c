@@ -34,7 +34,8 @@ static int32_t load(const tsi_image *image, CUfunction *function, tspan_error *e
 
 int32_t tsi_kernel_find(const tsi_scope *scope, const char *kernel, int32_t unit,
                         CUfunction *function, tspan_error *error) {
-    const uint64_t context = tsi_scope_id(scope);
+    uint64_t context;
+    TSI_TRY(tsi_scope_id(scope, &context, error));
     for (const loaded *known = atomic_load(&everything_loaded); known; known = known->next) {
         if (known->context == context && is_image(known->image, kernel, unit)) {
             *function = known->function;

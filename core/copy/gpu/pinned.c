@@ -61,7 +61,7 @@ void tsi_blocks_destroy(tsi_block *blocks) {
         blocks = block->next;
         tsi_scope scope;
         const tsi_site site = {block->device_id, block->data, TSPAN_STREAM_LEGACY};
-        if (tsi_block_is_alive(block) && tsi_scope_enter(&scope, site, NULL) == TSPAN_OK) {
+        if (tsi_block_is_alive(block) && tsi_scope_enter_if_alive(&scope, site)) {
             (void)tsi_cu.cuMemFreeHost(block->data);
             tsi_scope_leave(&scope);
         }
