@@ -14,6 +14,9 @@
 extern "C" {
 #endif
 
+struct ArrowSchema; /* from tensorspan_arrow.h */
+struct ArrowArray;
+
 /* The core's functions: each is the tspan_ function of that name. Later versions append to it, so a
  * bridge that needs a later member checks `size` or `version_minor` first. */
 typedef struct tspan_core {
@@ -64,6 +67,11 @@ typedef struct tspan_core {
                              tspan_error *);
     int32_t (*bridge_export)(tspan_bridge *, tspan_tensor *, const tspan_request *, void **,
                              tspan_error *);
+
+    int32_t (*tensor_from_arrow)(const struct ArrowSchema *, struct ArrowArray *,
+                                 const tspan_owner *, tspan_tensor **, tspan_error *);
+    int32_t (*tensor_to_arrow)(tspan_tensor *, const tspan_request *, struct ArrowSchema *,
+                               struct ArrowArray *, tspan_error *);
 } tspan_core;
 
 /* A function that a bridge publishes, for hosts to call through libtensorspan_ffi. Never grows.

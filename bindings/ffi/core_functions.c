@@ -1,6 +1,7 @@
 /* Every function of the core, with its signature. The test ffi.headers compares this table with the
  * headers, name by name and type by type. */
 #include "internal.h"
+#include "tensorspan_arrow.h"
 #include "tensorspan_share.h"
 
 #define FUNCTION(name, signature, summary)                                                         \
@@ -83,6 +84,14 @@ const tspan_function tsf_core_functions[] = {
     FUNCTION(tspan_tensor_copy_into,
              "status(tensor source, tensor destination, stream stream, error)",
              "Copies between tensors of one shape and type"),
+
+    FUNCTION(tspan_tensor_from_arrow,
+             "status(ptr<ArrowSchema> schema, ptr<ArrowArray> array, " OWNER NEW_TENSOR,
+             "Imports an Arrow array, and moves it"),
+    FUNCTION(tspan_tensor_to_arrow,
+             "status(tensor source, " REQUEST
+             "ptr<ArrowSchema> schema, ptr<ArrowArray> array, error)",
+             "Fills in an Arrow schema and array"),
 
     FUNCTION(tspan_bridge_open, "status(str name, out bridge bridge, error)", "Loads a bridge"),
     FUNCTION(tspan_bridge_find, "status(str kind, ptr object, out bridge bridge, error)",

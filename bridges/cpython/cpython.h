@@ -32,6 +32,7 @@ typedef struct tpy_bridge {
      * instances of this class. The module is only ever looked up in sys.modules. */
     const char *class_module;
     const char *class_name;
+    const char *second_class_name; /* optional, in the same module */
 
     /* Optional. Imports the framework and finds what the other functions use. It runs until it has
      * succeeded once, and two threads may be inside it at a time. */

@@ -1,5 +1,6 @@
 /* What a plugin gets in place of linking the core. */
 #include "bridge/bridge.h"
+#include "tensorspan_arrow.h"
 
 const tspan_core tsi_core_table = {
     .size = sizeof(tspan_core),
@@ -33,4 +34,6 @@ const tspan_core tsi_core_table = {
     .bridge_find = tspan_bridge_find,
     .bridge_import = tspan_bridge_import,
     .bridge_export = tspan_bridge_export,
+    .tensor_from_arrow = tspan_tensor_from_arrow,
+    .tensor_to_arrow = tspan_tensor_to_arrow,
 };

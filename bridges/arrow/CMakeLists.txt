@@ -1,0 +1,2 @@
+include(../cpython/PythonBridge.cmake)
+tensorspan_add_python_bridge(arrow arrow.c)
