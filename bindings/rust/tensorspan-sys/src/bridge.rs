@@ -132,6 +132,24 @@ pub struct tspan_core {
             *mut tspan_error,
         ) -> i32,
     >,
+    pub tensor_from_arrow: Option<
+        unsafe extern "C" fn(
+            *const ArrowSchema,
+            *mut ArrowArray,
+            *const tspan_owner,
+            *mut *mut tspan_tensor,
+            *mut tspan_error,
+        ) -> i32,
+    >,
+    pub tensor_to_arrow: Option<
+        unsafe extern "C" fn(
+            *mut tspan_tensor,
+            *const tspan_request,
+            *mut ArrowSchema,
+            *mut ArrowArray,
+            *mut tspan_error,
+        ) -> i32,
+    >,
 }
 
 #[repr(C)]

@@ -17,13 +17,14 @@ macro_rules! opaque {
     };
 }
 
+mod arrow;
 mod bridge;
 mod dlpack;
 mod ffi;
 mod share;
 mod tensor;
 
-pub use {bridge::*, dlpack::*, ffi::*, share::*, tensor::*};
+pub use {arrow::*, bridge::*, dlpack::*, ffi::*, share::*, tensor::*};
 
 /// `default()` is the headers' "unspecified": all zero, but for `size`.
 macro_rules! sized_default {

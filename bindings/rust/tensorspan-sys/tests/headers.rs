@@ -8,6 +8,7 @@ const DECLARATIONS: &str = concat!(
     include_str!("../src/tensor.rs"),
     include_str!("../src/bridge.rs"),
     include_str!("../src/share.rs"),
+    include_str!("../src/arrow.rs"),
     include_str!("../src/ffi.rs"),
     include_str!("../src/dlpack.rs"),
 );
@@ -15,6 +16,7 @@ const DECLARATIONS: &str = concat!(
 const INCLUDES: &str = "
 #include <stddef.h>
 #include <dlpack/dlpack.h>
+#include <tensorspan_arrow.h>
 #include <tensorspan_ffi.h>
 #include <tensorspan_share.h>
 ";
@@ -24,6 +26,7 @@ typedef uint8_t u8; typedef uint16_t u16; typedef uint32_t u32; typedef uint64_t
 typedef int32_t i32; typedef int64_t i64; typedef double f64;
 typedef char c_char; typedef void c_void;
 typedef struct DLManagedTensorVersioned DLManagedTensorVersioned;
+typedef struct ArrowSchema ArrowSchema; typedef struct ArrowArray ArrowArray;
 #define SAME(a, b) __builtin_types_compatible_p(__typeof__(a), __typeof__(b))
 ";
 
