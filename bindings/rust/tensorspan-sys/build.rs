@@ -34,6 +34,13 @@ fn link_by_pkg_config() -> Result<(), String> {
 }
 
 fn main() -> ExitCode {
+    // Documentation and lint runs link nothing, so they need no library.
+    for variable in ["DOCS_RS", "CLIPPY_ARGS"] {
+        println!("cargo:rerun-if-env-changed={variable}");
+        if env::var_os(variable).is_some() {
+            return ExitCode::SUCCESS;
+        }
+    }
     println!("cargo:rerun-if-env-changed=TENSORSPAN_LIB_DIR");
     let linked = match env::var_os("TENSORSPAN_LIB_DIR") {
         Some(folder) if !folder.is_empty() => link_from(folder.into()),
