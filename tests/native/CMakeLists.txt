@@ -8,3 +8,12 @@ endfunction()
 
 add_native_test(python_calls python.c)
 add_native_test(python_frameworks python.c)
+add_native_test(libtorch)
+
+add_native_test(onnxruntime)
+target_include_directories(test_native_onnxruntime SYSTEM PRIVATE
+                           "${TENSORSPAN_ONNXRUNTIME_INCLUDE_DIR}")
+add_test(NAME native.onnx_models COMMAND "${TENSORSPAN_FRAMEWORKS_PYTHON}"
+                                         "${CMAKE_CURRENT_SOURCE_DIR}/write_models.py" .)
+set_tests_properties(native.onnx_models PROPERTIES FIXTURES_SETUP onnx_models TIMEOUT 120)
+set_tests_properties(native.onnxruntime PROPERTIES FIXTURES_REQUIRED onnx_models)
