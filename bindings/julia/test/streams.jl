@@ -1,0 +1,103 @@
+# The fake driver runs queued work only when something waits for it, so a missing wait always shows.
+
+const DRIVER = "libcuda.so.1"
+
+fake_count(what) = @ccall DRIVER.fake_cuda_count(what::Cstring)::Int64
+finish(stream) = @ccall DRIVER.fake_cuda_finish(0::Int32, ts.cuda_handle(stream)::Ptr{Cvoid})::Cvoid
+new_stream() = ts.unsafe_stream(@ccall DRIVER.fake_cuda_stream_create(0::Int32)::Ptr{Cvoid})
+
+function launch_fill(stream, t, byte)
+    @ccall DRIVER.fake_cuda_fill(0::Int32, ts.cuda_handle(stream)::Ptr{Cvoid},
+                                 ts.address(t)::Ptr{Cvoid}, byte::Int32, length(t)::Int64)::Cvoid
+end
+
+"The first item, as a kernel on `stream` would find it."
+read_on(stream, t) = (finish(stream); unsafe_load(Ptr{UInt8}(ts.address(t))))
+
+"Zeros, to which `producer` has yet to write sevens."
+function pending(producer; device="cuda:0", owner=nothing)
+    type = first(ts.device_code(device))
+    data = @ccall DRIVER.fake_cuda_alloc(0::Int32, type::Int32, 4::Int64)::Ptr{Cvoid}
+    t = ts.unsafe_from_buffer(data, UInt8, (4,); device, stream=producer, owner)
+    launch_fill(producer, t, 7)
+    return t
+end
+
+@testset "the consumer waits and the host does not" begin
+    producer, consumer = new_stream(), new_stream()
+    t, waits = pending(producer), fake_count("host waits")
+    @test read_on(consumer, ts.require(t; stream=ts.UNORDERED)) == 0
+    view = ts.require(t; stream=consumer)
+    @test ts.stream(view) == consumer != producer
+    @test !ts.isidle(producer)
+    @test read_on(consumer, view) == 7
+    @test fake_count("host waits") == waits
+end
+
+@testset "the host waits before it reads" begin
+    @test Array(pending(new_stream())) == [7, 7, 7, 7]
+    pinned = pending(new_stream(); device="pinned")
+    @test !(pinned isa AbstractArray)
+    @test ts.require(pinned; stream=ts.HOST)[1] == 7
+end
+
+@testset "CAI 3 names the stream and CAI 2 waits" begin
+    producer = new_stream()
+    t = pending(producer)
+    @test ts.to_cai(t; version=3).stream == Int(ts.cuda_handle(producer))
+    @test !ts.isidle(producer)
+    @test !haskey(ts.to_cai(t), :stream)
+    @test ts.isidle(producer)
+end
+
+@testset "closing orders the producer after the consumer" begin
+    producer, consumer = new_stream(), new_stream()
+    t = pending(producer)
+    ts.require(view -> launch_fill(consumer, view, 9), t; stream=consumer)
+    @test read_on(producer, t) == 9
+end
+
+@testset "an owner is kept until the stream has passed" begin
+    collect_everything()
+    producer = new_stream()
+    loans = ts.loans()
+    close(pending(producer; owner=Ref(0)))
+    @test (ts.collect(), ts.loans()) == (1, loans + 1)
+    finish(producer)
+    @test (ts.collect(), ts.loans()) == (0, loans)
+end
+
+@testset "a framework's stream is used, and held by the tensors on it" begin
+    theirs, holds = new_stream(), BRIDGE.stream_holds()
+    BRIDGE.set_stream(theirs)
+    ts.to(pending(new_stream()), BRIDGE) do object
+        @test ts.from(t -> read_on(theirs, t), object) == 7
+    end
+    current = ts.current_stream(BRIDGE, "cuda:0")
+    @test current == theirs
+    view = ts.require(pending(new_stream()); stream=current)
+    close(current)
+    @test_throws invalid("closed") ts.isidle(current)
+    @test BRIDGE.stream_holds() == holds + 1
+    close(view)
+    ts.collect(wait=true)
+    @test BRIDGE.stream_holds() == holds
+end
+
+@testset "streams are queried and ordered, directly and by name" begin
+    query, wait = ts.ForeignFunction("tspan_stream_query"), ts.ForeignFunction("tspan_stream_wait")
+    for order in Any[ts.wait_for, (stream, other) -> wait(0, stream, 0, other)]
+        producer, consumer = new_stream(), new_stream()
+        t = pending(producer)
+        @test (query(0, producer), query(0, consumer)) == (0, 1)
+        order(consumer, producer)
+        @test read_on(consumer, t) == 7
+        ts.synchronize(producer)
+        @test query(0, producer) == 1
+    end
+    @test repr(ts.legacy_stream(1)) == "Stream(legacy, cuda:1)"
+    @test ts.cuda_handle(ts.legacy_stream()) == C_NULL
+    @test_throws failure(:refused) ts.cuda_handle(ts.HOST)
+end
+
+@test fake_count("misuses") == 0
