@@ -3,7 +3,7 @@
 set(TENSORSPAN_KERNEL_DIR "${PROJECT_SOURCE_DIR}/core/copy/gpu/kernels")
 
 # Each is FILE:UNIT, the bytes in the smallest piece that it moves.
-set(TENSORSPAN_KERNELS decode:1 rows:1 gather:16)
+set(TENSORSPAN_KERNELS decode:1 rows:1 gather:16 transpose_even:16 interleave_even:16)
 foreach(kernel gather transpose transpose_even interleave interleave_even)
   list(APPEND TENSORSPAN_KERNELS ${kernel}:1 ${kernel}:2 ${kernel}:4 ${kernel}:8)
 endforeach()

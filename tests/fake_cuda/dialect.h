@@ -10,7 +10,7 @@
 
 #define DEVICE static inline __attribute__((unused))
 #define RARE static __attribute__((unused))
-#define SHARED
+#define SHARED(name) char *const name = fake_block.shared
 #define ALIGNED(bytes) __attribute__((aligned(bytes)))
 #define UNROLLED
 #define ROLLED
@@ -25,9 +25,13 @@
     static void run_block(const type *job, uint32_t block)
 
 #define EACH_THREAD(call)                                                                          \
-    for (uint32_t thread = 0; thread < TSI_BLOCK_THREADS; thread++) {                              \
+    for (uint32_t thread = 0; thread < fake_block.threads; thread++) {                              \
         call;                                                                                      \
     }
+
+DEVICE char *global_pointer(uint64_t address) {
+    return (char *)(uintptr_t)address;
+}
 
 DEVICE uint32_t multiply_high(uint32_t left, uint32_t right) {
     return (uint32_t)((uint64_t)left * right >> 32);

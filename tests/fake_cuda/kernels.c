@@ -2,6 +2,7 @@
 #include "kernels.h"
 
 #include <dlfcn.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "copy/gpu/kernels/arguments.h"
@@ -15,7 +16,9 @@ struct CUmod_st {
     const fake_kernel *kernel;
 };
 
-enum { MOST_MODULES = 1024 };
+enum { MOST_MODULES = 1024, MOST_SHARED_BYTES = 48 << 10 };
+
+struct fake_block fake_block;
 
 static struct CUmod_st modules[MOST_MODULES];
 static int module_count;
@@ -55,6 +58,8 @@ typedef struct launch {
     const fake_kernel *kernel;
     int gpu;
     uint32_t blocks;
+    uint32_t threads;
+    uint32_t shared_bytes;
     union {
         tsi_operands operands;
         tsi_decoding decoding;
@@ -76,9 +81,12 @@ static void run_launch(void *argument) {
         fake_misuse(CUDA_ERROR_ILLEGAL_ADDRESS, "a kernel on memory that its GPU cannot reach");
         return;
     }
+    /* Of the exact size, so that a sanitizer sees any access beyond it. */
+    fake_block = (struct fake_block){job->threads, malloc(job->shared_bytes)};
     for (uint32_t block = job->blocks; block-- > 0;) {
         job->kernel->run_block(&job->arguments, block);
     }
+    free(fake_block.shared);
 }
 
 CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
@@ -91,11 +99,11 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
         module->context != fake_stream_context(stream)) {
         return fake_misuse(CUDA_ERROR_INVALID_HANDLE, "a kernel launched in another context");
     }
-    if (grid_x == 0 || grid_x > INT32_MAX || block_x != TSI_BLOCK_THREADS ||
-        grid_y * grid_z * block_y * block_z != 1 || shared_bytes != 0 || extra) {
+    if (grid_x == 0 || grid_x > INT32_MAX || block_x == 0 || block_x > TSI_BLOCK_THREADS ||
+        grid_y * grid_z * block_y * block_z != 1 || shared_bytes > MOST_SHARED_BYTES || extra) {
         return fake_misuse(CUDA_ERROR_INVALID_VALUE, "a launch of a shape that it does not model");
     }
-    launch job = {.kernel = module->kernel, .gpu = module->context->gpu, .blocks = grid_x};
+    launch job = {module->kernel, module->context->gpu, grid_x, block_x, shared_bytes, {{0}}};
     memcpy(&job.arguments, arguments[0], module->kernel->argument_bytes);
     fake_tally(module->name, 1);
     fake_enqueue(stream, run_launch, &job, sizeof job);

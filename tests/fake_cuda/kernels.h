@@ -10,4 +10,10 @@ typedef struct fake_kernel {
     size_t argument_bytes;
 } fake_kernel;
 
+/* The block that is running. The driver's lock keeps it to one at a time. */
+extern struct fake_block {
+    uint32_t threads;
+    char *shared;
+} fake_block;
+
 #endif

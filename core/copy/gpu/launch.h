@@ -7,10 +7,14 @@
 #include "copy/gpu/kernels/arguments.h"
 #include "copy/plan.h"
 
+enum { TSI_WARP = 32, TSI_CACHE_LINE = 128 };
+
 typedef struct tsi_launch {
     const char *kernel;
     int32_t unit;
     uint32_t blocks;
+    uint32_t threads; /* in a block */
+    uint32_t shared_bytes;
     union {
         tsi_operands operands; /* with which the others begin */
         tsi_nest nest;
@@ -43,6 +47,10 @@ void tsi_launch_decode(const tsi_plan *plan, tsi_launch *launch);
 
 static inline int64_t tsi_divide_up(int64_t number, int64_t divisor) {
     return (number + divisor - 1) / divisor;
+}
+
+static inline int64_t tsi_round_up(int64_t number, int64_t multiple) {
+    return tsi_divide_up(number, multiple) * multiple;
 }
 
 static inline tsi_divisor tsi_divisor_make(int64_t value) {

@@ -10,7 +10,10 @@
 #include "copy/gpu/wire.h"
 
 /* A run of this many units is mostly whole chunks, so that realigning it pays. */
-enum { LEAST_ROW_UNITS = 64 };
+enum { LEAST_ROW_UNITS = 128 };
+
+/* Below this size it is not worth loading a kernel to do what the driver can. */
+#define LEAST_REALIGNED_BYTES (INT64_C(4) << 20)
 
 typedef struct launcher {
     const tsi_scope *scope;
@@ -56,11 +59,11 @@ static int32_t start(const launcher *gpu, tsi_launch *launch) {
     if (gpu->stream == TSPAN_STREAM_UNSPECIFIED) {
         return TSPAN_OK;
     }
-    TSI_LOG(TSI_LOG_COPY, "kernel %s, %d-byte units, %" PRIu32 " blocks", launch->kernel,
-            launch->unit, launch->blocks);
+    TSI_LOG(TSI_LOG_COPY, "kernel %s, %d-byte units, %" PRIu32 " blocks of %" PRIu32 " threads",
+            launch->kernel, launch->unit, launch->blocks, launch->threads);
     void *arguments = &launch->arguments;
-    return TSI_CU(gpu->error, cuLaunchKernel, function, launch->blocks, 1, 1, TSI_BLOCK_THREADS, 1,
-                  1, 0, tsi_cuda_stream(gpu->stream), &arguments, NULL);
+    return TSI_CU(gpu->error, cuLaunchKernel, function, launch->blocks, 1, 1, launch->threads, 1, 1,
+                  launch->shared_bytes, tsi_cuda_stream(gpu->stream), &arguments, NULL);
 }
 
 static int32_t copy_part(const launcher *gpu, const tsi_plan *plan) {
@@ -110,10 +113,12 @@ static int32_t copy_in_parts(const launcher *gpu, const tsi_plan *plan) {
     return TSPAN_OK;
 }
 
-/* The driver's own copy is as fast, and works in a build without kernels. */
+/* The driver's own copy works in a build without kernels, and is as fast if it is aligned. */
 static bool is_plain(const tsi_plan *plan) {
+    const bool aligned = ((uintptr_t)plan->source | (uintptr_t)plan->destination) % TSI_CHUNK == 0;
     return !plan->encoding && tsi_wire_is_dense(plan, TSI_SOURCE) &&
-           tsi_wire_is_dense(plan, TSI_DESTINATION);
+           tsi_wire_is_dense(plan, TSI_DESTINATION) &&
+           (aligned || tsi_plan_bytes(plan) < LEAST_REALIGNED_BYTES || !tsi_kernels_exist());
 }
 
 int32_t tsi_local_prepare(const tsi_scope *scope, const tsi_plan *plan, tspan_error *error) {

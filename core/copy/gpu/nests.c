@@ -5,8 +5,6 @@
 #include <dlpack/dlpack.h>
 #include <stdlib.h>
 
-enum { WARP = 32, CACHE_LINE = 128 };
-
 /* Axes with the fastest first. */
 typedef struct loops {
     int32_t count;
@@ -56,11 +54,11 @@ static void spread_steps(const loops *list, int32_t first, int32_t steps, tsi_ne
         const int64_t extent = list->axes[i].extent;
         int64_t spacing = tsi_divide_up(extent, steps);
         if (spacing > TSI_BLOCK_THREADS) { /* every step's warps stay aligned */
-            spacing = tsi_divide_up(spacing, WARP) * WARP;
+            spacing = tsi_round_up(spacing, TSI_WARP);
         }
         const double in_a_row = (double)(inside * spacing);
         const double score =
-            (double)extent / (double)(spacing * steps) * in_a_row / (in_a_row + WARP);
+            (double)extent / (double)(spacing * steps) * in_a_row / (in_a_row + TSI_WARP);
         if (score > best_score) {
             best = i;
             best_spacing = spacing;
@@ -75,15 +73,16 @@ static void spread_steps(const loops *list, int32_t first, int32_t steps, tsi_ne
  * which a thread can use up its line, after moving it in far enough that the rest is used soon.
  * Otherwise returns 0. */
 static int32_t find_line_loop(loops *list, int32_t run) {
-    if (list->count < 3 || run >= CACHE_LINE || llabs(list->axes[1].source) < CACHE_LINE / 2) {
+    if (list->count < 3 || run >= TSI_CACHE_LINE ||
+        llabs(list->axes[1].source) < TSI_CACHE_LINE / 2) {
         return 0;
     }
     int32_t found = 0;
-    int64_t shortest = run > CACHE_LINE / 4 ? run + 1 : CACHE_LINE / 4 + 1;
+    int64_t shortest = run > TSI_CACHE_LINE / 4 ? run + 1 : TSI_CACHE_LINE / 4 + 1;
     int64_t inside = list->axes[0].extent * list->axes[1].extent;
     for (int32_t i = 2; i < list->count; i++) {
         const int64_t stride = llabs(list->axes[i].source);
-        if (stride != 0 && stride < shortest && inside >= WARP) {
+        if (stride != 0 && stride < shortest && inside >= TSI_WARP) {
             found = i;
             shortest = stride;
         }
@@ -107,6 +106,8 @@ static void name_launch(const char *kernel, int32_t unit, const tsi_nest *nest,
     launch->kernel = kernel;
     launch->unit = unit;
     launch->blocks = (uint32_t)tsi_divide_up(nest->threads, TSI_BLOCK_THREADS);
+    launch->threads = TSI_BLOCK_THREADS;
+    launch->shared_bytes = 0;
 }
 
 void tsi_launch_gather(const tsi_runs *runs, tsi_launch *launch) {

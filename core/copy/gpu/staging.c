@@ -12,7 +12,8 @@
 #include "copy/threads.h"
 
 #define CHUNK_BYTES (INT64_C(2) << 20)
-#define LEAST_PIECE_BYTES (INT64_C(256) << 10) /* below this, driver calls take most time */
+#define LEAST_PIECE_BYTES (INT64_C(256) << 10)
+#define PIECE_COST_BYTES (INT64_C(32) << 10) /* what a thread could copy in a piece's overhead */
 
 /* ---- The process's chunks ------------------------------------------------------------------ */
 
@@ -99,9 +100,20 @@ static int64_t clamp(int64_t value, int64_t least, int64_t most) {
     return value < least ? least : value > most ? most : value;
 }
 
+/* Each piece costs driver calls and a pause on the link, but the two ends do not overlap until the
+ * first is filled. The sum is least at about this size. */
+static int64_t best_piece_bytes(int64_t nbytes) {
+    int64_t bytes = LEAST_PIECE_BYTES;
+    while (bytes < CHUNK_BYTES && nbytes / bytes > bytes / PIECE_COST_BYTES) {
+        bytes *= 2;
+    }
+    return bytes;
+}
+
 int32_t tsi_staging_open(tsi_staging *staging, int64_t nbytes, tspan_error *error) {
     const int64_t lanes = clamp(tsi_threads_available(), 1, TSI_MOST_LANES);
-    const int64_t wanted = clamp(nbytes / LEAST_PIECE_BYTES, 1, lanes * TSI_LANE_CHUNKS);
+    const int64_t piece_bytes = best_piece_bytes(nbytes);
+    const int64_t wanted = clamp(tsi_divide_up(nbytes, piece_bytes), 1, lanes * TSI_LANE_CHUNKS);
     int64_t bytes;
     const int32_t claimed = claim(staging->chunks, (int32_t)wanted, &bytes);
 
@@ -117,9 +129,9 @@ int32_t tsi_staging_open(tsi_staging *staging, int64_t nbytes, tspan_error *erro
     if (count == 0) {
         return status;
     }
-    /* Fewer chunks only make it slower. Until each has had a piece, the two ends do not overlap. */
+    /* Fewer chunks only make it slower. */
     staging->count = count;
-    staging->piece_bytes = clamp(nbytes / (INT64_C(4) * count), LEAST_PIECE_BYTES, bytes);
+    staging->piece_bytes = piece_bytes < bytes ? piece_bytes : bytes;
     TSI_LOG(TSI_LOG_COPY, "staging through %d pinned chunks, %" PRId64 " bytes at a time", count,
             staging->piece_bytes);
     return TSPAN_OK;

@@ -3,11 +3,11 @@
 
 #include <stdlib.h>
 
-/* The longest row that is moved as part of a flat run, in units. */
-enum { MOST_FLAT_UNITS = 128 };
-
-/* Below this score, threads that work alone do better. */
-#define LEAST_SCORE 0.1
+enum {
+    MOST_CHUNKS = TSI_BLOCK_THREADS * TSI_TILE_TURNS, /* in a tile */
+    MOST_FLAT_UNITS = 128,  /* in a row that is moved as part of a flat run */
+    MOST_TILES_ACROSS = 16, /* for successive blocks to go that way */
+};
 
 /* Axes that together are contiguous in the source (x) or in the destination (y), fastest first. */
 typedef struct side {
@@ -25,6 +25,8 @@ typedef struct candidate {
     int64_t pitch; /* units in a row of the tile */
     int64_t groups;
     int32_t skewed; /* 1 if a run of the destination may start off a multiple of 16 */
+    int64_t runs;   /* of the source, in a tile */
+    int64_t threads;
     int64_t across;
     int64_t down;
     double score; /* about the share of the memory's speed that it should reach */
@@ -85,20 +87,36 @@ static double run_yield(int64_t bytes) {
     return (double)bytes / (double)(bytes + TSI_CHUNK);
 }
 
-static void consider(const problem *task, candidate *tile, int64_t read_units,
+/* Scores a tile that has room for `chunks`, and keeps it if it is the best so far. */
+static void consider(const problem *task, candidate *tile, int64_t chunks, int64_t read_units,
                      int64_t written_units, candidate *best) {
     const int32_t unit = task->runs->unit;
-    const double filled = (double)(tile->x.units * tile->y.units) /
-                          (double)(tile->across * tile->down * TSI_TILE_CHUNKS * task->rows);
+    tile->threads = tsi_round_up(tsi_divide_up(chunks, TSI_TILE_TURNS), TSI_WARP);
+    const int64_t room = tile->across * tile->down * tile->threads * TSI_TILE_TURNS * task->rows;
+    const double filled = (double)(tile->x.units * tile->y.units) / (double)room;
     tile->score = filled * run_yield(read_units * unit) * run_yield(written_units * unit);
     if (tile->score > best->score) {
         *best = *tile;
     }
 }
 
-static int64_t count_down(const problem *task, const candidate *tile) {
-    return tsi_divide_up(tile->y.units + (tile->skewed ? task->rows - 1 : 0),
-                         tile->groups * task->rows);
+/* Cuts `chunks` into `*count` equal lengths of at most `most`. Where there are several, each starts
+ * on a cache line if they are long, and otherwise on a sector if `in_pairs`. */
+static int64_t share_out(int64_t chunks, int64_t most, bool in_pairs, int64_t *count) {
+    if (chunks <= most) {
+        *count = 1;
+        return chunks;
+    }
+    const int64_t multiple = most >= 32 ? 8 : most >= 2 && in_pairs ? 2 : 1;
+    *count = tsi_divide_up(chunks, most / multiple * multiple);
+    return tsi_round_up(tsi_divide_up(chunks, *count), multiple);
+}
+
+/* Makes a tile at most `most_rows` high, halo included. */
+static void cut_down(const problem *task, int64_t most_rows, candidate *tile) {
+    const int64_t reach = tile->y.units + (tile->skewed ? task->rows - 1 : 0);
+    tile->groups = share_out(tsi_divide_up(reach, task->rows),
+                             most_rows / task->rows - tile->skewed, !tile->skewed, &tile->down);
 }
 
 static void consider_wide(const problem *task, candidate *best) {
@@ -110,28 +128,25 @@ static void consider_wide(const problem *task, candidate *best) {
         grown = extend(runs, &tile, shorter) || extend(runs, &tile, longer);
     }
     tile.skewed = find_skew(task, &tile);
-    for (int64_t chunks = 2; chunks * task->rows * 2 <= TSI_TILE_CHUNKS; chunks *= 2) {
+    const int64_t width = tsi_divide_up(tile.x.units, task->rows);
+    const int64_t least_rows = tsi_round_up(INT64_C(2) * task->rows, TSI_TILE_TURNS);
+    for (int64_t most = 2; most * least_rows <= MOST_CHUNKS && most / 2 <= width; most *= 2) {
+        const int64_t chunks = share_out(width, most, true, &tile.across);
         tile.pitch = chunks * task->rows;
-        tile.groups = TSI_TILE_CHUNKS / tile.pitch - tile.skewed;
-        tile.across = tsi_divide_up(tile.x.units, tile.pitch);
-        tile.down = count_down(task, &tile);
-        consider(task, &tile, smaller(tile.pitch, tile.x.units),
+        cut_down(task, TSI_BLOCK_THREADS / chunks * TSI_TILE_TURNS, &tile);
+        tile.runs = tsi_round_up((tile.groups + tile.skewed) * task->rows, TSI_TILE_TURNS);
+        consider(task, &tile, tile.runs * chunks, smaller(tile.pitch, tile.x.units),
                  smaller(tile.groups * task->rows, tile.y.units), best);
     }
-}
-
-/* As many as fit, in whole cache lines if that leaves enough. */
-static int64_t count_groups(int64_t chunks, int64_t pitch, int32_t halo) {
-    const int64_t groups = chunks / pitch - halo;
-    return groups >= 32 ? groups / 8 * 8 : groups / 2 * 2;
 }
 
 /* The source's rows may have gaps between them, and may be single units. */
 static void consider_flat_source(const problem *task, candidate *best) {
     const tsi_runs *runs = task->runs;
     const int64_t stride = runs->axes[runs->ndim - 1].source;
-    candidate tile = {FLAT_SOURCE, side_of(runs, -1), side_of(runs, runs->ndim - 1),
-                      .pitch = stride / runs->unit, .across = 1};
+    candidate tile = {
+        FLAT_SOURCE, side_of(runs, -1), side_of(runs, runs->ndim - 1), .pitch = stride / runs->unit,
+        .runs = 1,   .across = 1};
     if (tile.pitch < 2 || tile.pitch > MOST_FLAT_UNITS ||
         stride * tile.y.units > TSI_LAUNCH_BYTES) {
         return;
@@ -140,10 +155,10 @@ static void consider_flat_source(const problem *task, candidate *best) {
     }
     if (tile.x.units <= tile.pitch) {
         tile.skewed = find_skew(task, &tile);
-        tile.groups = count_groups(TSI_TILE_CHUNKS, tile.pitch, tile.skewed);
-        tile.down = count_down(task, &tile);
+        cut_down(task, MOST_CHUNKS / tile.pitch * task->rows, &tile);
         const int64_t height = smaller(tile.groups * task->rows, tile.y.units);
-        consider(task, &tile, height * tile.pitch, height, best);
+        consider(task, &tile, (tile.groups + tile.skewed) * tile.pitch, height * tile.pitch, height,
+                 best);
     }
 }
 
@@ -160,10 +175,12 @@ static void consider_flat_destination(const problem *task, candidate *best) {
     if (tile.y.units == tile.pitch) {
         tile.skewed = find_skew(task, &tile);
         /* A run that is not aligned touches one chunk more than it fills. */
-        tile.groups = count_groups(TSI_TILE_CHUNKS - tile.skewed, tile.pitch, 0);
-        tile.across = tsi_divide_up(tile.x.units, tile.groups * task->rows);
+        tile.groups = share_out(tsi_divide_up(tile.x.units, task->rows),
+                                (MOST_CHUNKS - tile.skewed) / tile.pitch, true, &tile.across);
+        tile.runs = tile.pitch;
         const int64_t width = smaller(tile.groups * task->rows, tile.x.units);
-        consider(task, &tile, width, width * tile.pitch, best);
+        consider(task, &tile, tile.groups * tile.pitch + tile.skewed, width, width * tile.pitch,
+                 best);
     }
 }
 
@@ -203,44 +220,64 @@ static bool is_even(const tsi_tiling *job, const candidate *tile, int32_t unit) 
     return !tile->skewed && ends % TSI_CHUNK == 0;
 }
 
-static void describe(const problem *task, const candidate *tile, tsi_launch *launch) {
-    tsi_tiling *job = &launch->arguments.tiling;
+static void describe(const problem *task, const candidate *tile, tsi_tiling *job) {
     const int32_t unit = task->runs->unit;
     list_digits(task->runs, tile, job);
     job->width = (int32_t)tile->x.units;
     job->height = (int32_t)tile->y.units;
     job->tiles_across = tsi_divisor_make(tile->across);
     job->tiles_down = tsi_divisor_make(tile->down);
+    /* Tiles that share sectors should run at about the same time, above all if they write them. */
+    job->across_first = tile->across <= MOST_TILES_ACROSS && tile->across < tile->down;
     job->group_chunks = tsi_divisor_make(tile->pitch);
     job->groups = tsi_divisor_make(tile->groups);
     job->flat = tile->method == FLAT_SOURCE;
     job->halo = tile->skewed;
-    job->run_chunks = tsi_divisor_make(job->flat ? (tile->groups + tile->skewed) * tile->pitch
-                                                 : tsi_divide_up(tile->pitch, task->rows));
+    job->row_chunks = tsi_divisor_make(tsi_divide_up(tile->pitch, task->rows));
+    job->runs = (int32_t)tile->runs;
     job->run_bytes =
         (int32_t)((tile->x.units + (job->flat ? (tile->y.units - 1) * tile->pitch : 0)) * unit);
+    job->threads = (int32_t)tile->threads;
+    const int64_t chunks = tile->threads * TSI_TILE_TURNS;
+    job->table_offset = (int32_t)tsi_round_up(
+        chunks * TSI_CHUNK + chunks / tile->pitch * TSI_TILE_PAD(unit), sizeof(uint64_t));
+}
 
+static void name_launch(const candidate *tile, int32_t unit, tsi_launch *launch) {
+    const tsi_tiling *job = &launch->arguments.tiling;
     static const char *const kernels[2][2] = {{"transpose", "transpose_even"},
                                               {"interleave", "interleave_even"}};
     launch->kernel = kernels[tile->method == FLAT_DESTINATION][is_even(job, tile, unit)];
     launch->unit = unit;
+    const int64_t starts = tile->runs + (tile->method == FLAT_DESTINATION ? 1 : tile->pitch);
+    launch->shared_bytes = (uint32_t)(job->table_offset + starts * (int64_t)sizeof(uint64_t));
+    launch->threads = (uint32_t)tile->threads;
     launch->blocks = (uint32_t)(tile->across * tile->down);
     for (int32_t i = 0; i < job->batch_digits; i++) {
         launch->blocks *= job->digits[job->x_digits + job->y_digits + i].extent.value;
     }
 }
 
+/* The score below which threads that work alone do better. Their speed falls with the number of
+ * cache lines from which a warp's units come. */
+static double least_score(const tsi_runs *runs) {
+    const tsi_axis *innermost = &runs->axes[runs->ndim - 1];
+    const int64_t apart = smaller(llabs(innermost->source), TSI_CACHE_LINE);
+    const int64_t lines = 1 + (smaller(innermost->extent, TSI_WARP) - 1) * apart / TSI_CACHE_LINE;
+    const double score = 3.0 * runs->unit / (double)lines;
+    return score < 0.5 ? score : 0.5;
+}
+
 bool tsi_launch_tiles(const tsi_runs *runs, tsi_launch *launch) {
     const int32_t last = runs->ndim - 1;
-    if (last < 0 || runs->run != runs->unit || runs->unit == TSI_CHUNK ||
-        runs->axes[last].destination != runs->unit) {
+    if (last < 0 || runs->run != runs->unit || runs->axes[last].destination != runs->unit) {
         return false;
     }
     problem task = {runs, launch->arguments.operands.destination, TSI_CHUNK / runs->unit, -1};
     for (int32_t i = 0; i < last; i++) {
         task.x_axis = llabs(runs->axes[i].source) == runs->unit ? i : task.x_axis;
     }
-    candidate best = {.score = LEAST_SCORE};
+    candidate best = {.score = least_score(runs)};
     consider_flat_source(&task, &best);
     if (task.x_axis >= 0) {
         consider_flat_destination(&task, &best);
@@ -249,6 +286,7 @@ bool tsi_launch_tiles(const tsi_runs *runs, tsi_launch *launch) {
     if (best.groups == 0) {
         return false;
     }
-    describe(&task, &best, launch);
+    describe(&task, &best, &launch->arguments.tiling);
+    name_launch(&best, runs->unit, launch);
     return true;
 }

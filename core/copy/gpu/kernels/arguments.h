@@ -14,21 +14,24 @@ typedef unsigned long long uint64_t;
 #endif
 
 enum {
-    TSI_BLOCK_THREADS = 256,
-    TSI_CHUNK = 16,         /* bytes in the widest access */
-    TSI_TILE_CHUNKS = 1024, /* the most in a tile */
+    TSI_BLOCK_THREADS = 256, /* a small tile has fewer */
+    TSI_CHUNK = 16,          /* bytes in the widest access */
+    TSI_TILE_TURNS = 4,      /* chunks of a tile for each thread */
 
     /* The most that one launch copies. It keeps every index within 31 bits, and as an axis has at
      * least two items, it also bounds their number. */
     TSI_LAUNCH_BYTES = 1 << 30,
     TSI_MOST_DIGITS = 30,
 
-    TSI_ROW_STEPS = 4,
+    TSI_ROW_STEPS = 2,
     TSI_DECODE_STEPS = 4,
 };
 
 /* Loads that a thread has in flight: narrow ones must be many to keep the memory busy. */
 #define TSI_GATHER_STEPS(unit) ((unit) <= 2 ? 16 : (unit) <= 8 ? 8 : 4)
+
+/* Bytes of padding after each group of a tile's rows. */
+#define TSI_TILE_PAD(unit) ((unit) <= 4 ? 4 : 8)
 
 /* For n below 2^31, n / value is (n + (n * magic >> 32)) >> shift. */
 typedef struct tsi_divisor {
@@ -72,13 +75,17 @@ typedef struct tsi_nest {
  * the source, and those of y in the destination. See tile.cuh. */
 typedef struct tsi_tiling {
     tsi_operands operands;
-    int32_t width;  /* units along x */
-    int32_t height; /* units along y */
+    int32_t threads;      /* in a block */
+    int32_t table_offset; /* where in shared memory the tile's bytes end */
+    int32_t width;        /* units along x */
+    int32_t height;       /* units along y */
     tsi_divisor tiles_across;
     tsi_divisor tiles_down;
+    int32_t across_first;     /* 1 if successive blocks go across, 0 if they go down */
     tsi_divisor group_chunks; /* which is also the units in one row of the tile */
     tsi_divisor groups;       /* in a tile, besides the halo */
-    tsi_divisor run_chunks;   /* that a tile takes from one contiguous run of the source */
+    tsi_divisor row_chunks;   /* in one row of the tile, unless it is flat */
+    int32_t runs;             /* contiguous runs of the source that a tile takes from */
     int32_t run_bytes;        /* in the whole of such a run */
     int32_t flat;             /* 1 if the source's rows follow each other, and so make one run */
     int32_t halo;             /* 1 if the destination's rows may start off a multiple of 16 */

@@ -5,8 +5,7 @@
 
 #include "index.cuh"
 
-/* 1 in kernels for rows that all start and end on multiples of 16, which need half the registers.
- */
+/* 1 in the lighter kernels for rows that all start and end on multiples of 16. */
 #ifndef EVEN
 #define EVEN 0
 #endif
@@ -15,15 +14,55 @@ typedef struct ALIGNED(16) chunk {
     uint32_t words[4];
 } chunk;
 
-/* Two neighbouring chunks, and where in them the wanted bytes start. */
+/* A unit, or half of one that is a whole chunk. */
+#if UNIT == 1
+typedef uint8_t piece;
+#elif UNIT == 2
+typedef uint16_t piece;
+#elif UNIT == 4
+typedef uint32_t piece;
+#else
+typedef uint64_t piece;
+#endif
+
+enum { PIECE = sizeof(piece), PIECES = TSI_CHUNK / PIECE };
+
+/* Sixteen bytes at any address, of which [first, last] are wanted, and may be all that exists. */
 typedef struct window {
-    chunk low;
-    chunk high;
-    int32_t shift;
+    uint64_t address;
+    int32_t first;
+    int32_t last;
 } window;
 
-DEVICE int32_t misalignment(const void *address) {
-    return EVEN ? 0 : (int32_t)((uint64_t)address % TSI_CHUNK);
+DEVICE window window_at(uint64_t address, int32_t bytes_left) {
+    const window view = {address, 0, least(TSI_CHUNK, bytes_left) - 1};
+    return view;
+}
+
+DEVICE int32_t misalignment(uint64_t address) {
+    return EVEN ? 0 : (int32_t)(address % TSI_CHUNK);
+}
+
+DEVICE uint64_t align_down(uint64_t address) {
+    return EVEN ? address : address / TSI_CHUNK * TSI_CHUNK;
+}
+
+/* The nth part of a chunk, for parts of up to 8 bytes. Higher bits are left to be cut off. */
+DEVICE uint64_t part_of(chunk value, int32_t number, int32_t size) {
+    const int32_t at = number * size;
+    if (size == 8) {
+        return (uint64_t)value.words[at / 4 + 1] << 32 | value.words[at / 4];
+    }
+    return value.words[at / 4] >> at % 4 * 8;
+}
+
+/* Puts it there, where there were zeros. */
+DEVICE void add_part(chunk *value, int32_t number, int32_t size, uint64_t part) {
+    const int32_t at = number * size;
+    value->words[at / 4] += (uint32_t)part << at % 4 * 8;
+    if (size == 8) {
+        value->words[at / 4 + 1] = (uint32_t)(part >> 32);
+    }
 }
 
 DEVICE chunk flip_signs(chunk value, const tsi_operands *operands) {
@@ -33,10 +72,32 @@ DEVICE chunk flip_signs(chunk value, const tsi_operands *operands) {
     return value;
 }
 
-RARE chunk load_bytes(const char *address, int32_t first, int32_t end) {
+/* The sixteen bytes that start `shift` bytes into two chunks. */
+DEVICE chunk cut_chunk(chunk low, chunk high, int32_t shift) {
+    uint32_t words[8];
+    UNROLLED for (int32_t i = 0; i < 4; i++) {
+        words[i] = low.words[i];
+        words[i + 4] = high.words[i];
+    }
+    UNROLLED for (int32_t i = 0; i < 6; i++) {
+        words[i] = shift & 8 ? words[i + 2] : words[i];
+    }
+    UNROLLED for (int32_t i = 0; i < 5; i++) {
+        words[i] = UNIT <= 4 && (shift & 4) ? words[i + 1] : words[i];
+    }
+    const uint32_t bits = UNIT < 4 ? (uint32_t)shift % 4 * 8 : 0;
+    chunk value;
+    UNROLLED for (int32_t i = 0; i < 4; i++) {
+        value.words[i] = UNIT < 4 ? shift_pair_right(words[i], words[i + 1], bits) : words[i];
+    }
+    return value;
+}
+
+RARE chunk load_bytes(uint64_t address, int32_t first, int32_t last) {
     chunk value = {{0, 0, 0, 0}};
     ROLLED for (int32_t at = 0; at < TSI_CHUNK; at++) {
-        const uint32_t byte = at >= first && at < end ? ((const uint8_t *)address)[at] : 0;
+        const uint32_t byte =
+            at >= first && at <= last ? *(const uint8_t *)global_pointer(address + at) : 0;
         UNROLLED for (int32_t i = 0; i < 4; i++) {
             value.words[i] = shift_pair_right(value.words[i], i < 3 ? value.words[i + 1] : byte, 8);
         }
@@ -44,71 +105,49 @@ RARE chunk load_bytes(const char *address, int32_t first, int32_t end) {
     return value;
 }
 
-/* Loads the chunks that hold the bytes [first, end) of the sixteen at `address`. Nothing here waits
- * for them, so that several windows can be under way before the first is read. */
-DEVICE void open_window(const tsi_operands *operands, const char *address, int32_t first,
-                        int32_t end, window *view) {
-    view->shift = misalignment(address);
-    const chunk *aligned = (const chunk *)(address - view->shift);
-    if (EVEN) {
-        view->low = aligned[0];
-    } else if (__builtin_expect((uint64_t)aligned - operands->safe < operands->safe_bytes, 1)) {
-        if (view->shift + first < TSI_CHUNK) {
-            view->low = aligned[0];
+DEVICE chunk load_chunk_around(uint64_t address) {
+    return *(const chunk *)global_pointer(align_down(address));
+}
+
+/* With no branch between the loads, all are under way before the first is waited for. */
+DEVICE void load_windows(const tsi_operands *operands, const window *views, int32_t count,
+                         chunk *values) {
+    bool at_an_end = false;
+    UNROLLED for (int32_t i = 0; i < count; i++) {
+        at_an_end |= align_down(views[i].address) - operands->safe >= operands->safe_bytes;
+    }
+    if (!EVEN && __builtin_expect(at_an_end, 0)) {
+        UNROLLED for (int32_t i = 0; i < count; i++) {
+            values[i] = load_bytes(views[i].address, views[i].first, views[i].last);
         }
-        if (view->shift + end > TSI_CHUNK) {
-            view->high = aligned[1];
+        return;
+    }
+    UNROLLED for (int32_t i = 0; i < count; i++) {
+        const uint64_t address = views[i].address;
+        values[i] = load_chunk_around(address + (uint32_t)views[i].first);
+        if (!EVEN) {
+            const chunk high = load_chunk_around(address + (uint32_t)views[i].last);
+            values[i] = cut_chunk(values[i], high, misalignment(address));
         }
-    } else {
-        view->shift = 0;
-        view->low = load_bytes(address, first, end);
     }
 }
 
-DEVICE chunk read_window(const window *view) {
-    if (view->shift == 0) {
-        return view->low;
-    }
-    uint32_t words[8];
-    UNROLLED for (int32_t i = 0; i < 4; i++) {
-        words[i] = view->low.words[i];
-        words[i + 4] = view->high.words[i];
-    }
-    UNROLLED for (int32_t i = 0; i < 6; i++) {
-        words[i] = view->shift & 8 ? words[i + 2] : words[i];
-    }
-    UNROLLED for (int32_t i = 0; i < 5; i++) {
-        words[i] = view->shift & 4 ? words[i + 1] : words[i];
-    }
-    chunk value;
-    UNROLLED for (int32_t i = 0; i < 4; i++) {
-        value.words[i] = shift_pair_right(words[i], words[i + 1], (uint32_t)view->shift % 4 * 8);
-    }
-    return value;
-}
-
-RARE void store_bytes(char *aligned, chunk value, int32_t first, int32_t end) {
+DEVICE void store_pieces(char *aligned, chunk value, int32_t first, int32_t end) {
     const uint32_t wanted = (1U << end) - (1U << first);
-    UNROLLED for (int32_t i = 0; i < 4; i++) {
-        const uint32_t bytes = wanted >> 4 * i & 0xF;
-        if (bytes == 0xF) {
-            ((uint32_t *)aligned)[i] = value.words[i];
-        } else if (UNIT < 4) {
-            UNROLLED for (int32_t byte = 0; byte < 4; byte++) {
-                if (bytes >> byte & 1) {
-                    ((uint8_t *)aligned)[4 * i + byte] = (uint8_t)(value.words[i] >> 8 * byte);
-                }
-            }
+    UNROLLED for (int32_t i = 0; i < PIECES; i++) {
+        if (wanted >> i * PIECE & 1) {
+            ((piece *)aligned)[i] = (piece)part_of(value, i, PIECE);
         }
     }
 }
 
-/* Writes the bytes [first, end) of a chunk, both multiples of UNIT, and no others. */
-DEVICE void store_chunk(char *aligned, chunk value, int32_t first, int32_t end) {
-    if (EVEN || __builtin_expect(end - first == TSI_CHUNK, 1)) {
+/* Writes the part of a chunk that lies within a row of `row_bytes`, in which it is at `offset`. */
+DEVICE void store_chunk(uint64_t row, int32_t row_bytes, int32_t offset, chunk value) {
+    char *aligned = global_pointer(row + (uint64_t)(int64_t)offset);
+    if (EVEN || __builtin_expect(offset >= 0 && offset <= row_bytes - TSI_CHUNK, 1)) {
         *(chunk *)aligned = value;
     } else {
-        store_bytes(aligned, value, first, end);
+        store_pieces(aligned, value, most(0, -offset), least(TSI_CHUNK, row_bytes - offset));
     }
 }
 

@@ -11,7 +11,7 @@
 
 #define DEVICE static __device__ __forceinline__
 #define RARE static __device__ __noinline__ /* keeps the PTX small */
-#define SHARED __shared__
+#define SHARED(name) extern __shared__ ALIGNED(16) char name[]
 #define ALIGNED(bytes) __attribute__((aligned(bytes)))
 #define UNROLLED _Pragma("unroll")
 #define ROLLED _Pragma("unroll 1")
@@ -30,6 +30,11 @@
         const uint32_t thread = threadIdx.x;                                                       \
         call;                                                                                      \
     } while (0)
+
+/* Tells the compiler that an address is in the GPU's main memory. */
+DEVICE char *global_pointer(uint64_t address) {
+    return (char *)__cvta_global_to_generic(address);
+}
 
 DEVICE uint32_t multiply_high(uint32_t left, uint32_t right) {
     return __umulhi(left, right);

@@ -12,13 +12,7 @@ typedef chunk unit, held;
 typedef uint64_t unit, held;
 #define FLIP(value, operands) ((value) ^ ((unit)(operands)->flips[1] << 32 | (operands)->flips[0]))
 #else
-#if UNIT == 4
-typedef uint32_t unit;
-#elif UNIT == 2
-typedef uint16_t unit;
-#else
-typedef uint8_t unit;
-#endif
+typedef piece unit;
 typedef uint32_t held;
 #define FLIP(value, operands) (unit)((value) ^ (operands)->flips[0])
 #endif
@@ -46,6 +40,6 @@ DEVICE void gather(const tsi_nest *nest, uint32_t index) {
     }
 }
 
-KERNEL(tsi_nest, 4) {
+KERNEL(tsi_nest, UNIT <= 4 ? 8 : 4) {
     EACH_THREAD(gather(job, block * TSI_BLOCK_THREADS + thread));
 }

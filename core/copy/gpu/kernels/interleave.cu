@@ -3,79 +3,74 @@
 #include "tile.cuh"
 
 /* The last start is the destination's. */
-DEVICE void find_starts(const tsi_tiling *job, corner at, tile *shared, int32_t thread) {
-    if (thread <= job->height) {
+DEVICE void find_starts(const tsi_tiling *job, corner at, int32_t x, tile shared, int32_t thread) {
+    ROLLED for (int32_t i = thread; i <= job->runs; i += job->threads) {
         const offsets batch = locate_batch(job, at);
-        const offsets row = locate(job->digits + job->x_digits, job->y_digits, (uint32_t)thread);
-        shared->starts[thread] =
-            thread < job->height ? batch.source + row.source : batch.destination;
+        shared.starts[i] =
+            i < job->runs ? find_source(job, batch, i) : find_destination(job, batch, x);
     }
 }
 
-DEVICE void load_columns(const tsi_tiling *job, int32_t x, tile *shared, uint32_t thread) {
+DEVICE void load_columns(const tsi_tiling *job, int32_t x, tile shared, uint32_t thread) {
     const int32_t row_bytes = job->height * UNIT;
-    window views[TURNS] = {0};
-    int32_t tops[TURNS];
+    const int32_t last = (job->run_bytes - 1) & -TSI_CHUNK;
+    window views[TURNS];
+    int32_t tops[TURNS]; /* -1 beyond the tile */
     UNROLLED for (int32_t turn = 0; turn < TURNS; turn++) {
-        uint32_t column = thread + turn * TSI_BLOCK_THREADS;
+        uint32_t column = thread + (uint32_t)(turn * job->threads);
         const int32_t group = (int32_t)take_digit(&column, job->groups);
-        const int32_t offset = x * UNIT + group * TSI_CHUNK;
-        tops[turn] = -1;
-        if ((int32_t)column < job->height && offset < job->run_bytes) {
-            tops[turn] = group * (ROWS * row_bytes + PAD) + (int32_t)column * UNIT;
-            open_window(&job->operands, job->operands.source + shared->starts[column] + offset, 0,
-                        least(TSI_CHUNK, job->run_bytes - offset), &views[turn]);
-        }
+        const int32_t offset = least(x * UNIT + group * TSI_CHUNK, last);
+        const uint64_t run = shared.starts[least((int32_t)column, job->runs - 1)];
+        views[turn] = window_at(run + (uint32_t)offset, job->run_bytes - offset);
+        tops[turn] = (int32_t)column < job->runs
+                         ? group * (ROWS * row_bytes + PAD) + (int32_t)column * UNIT
+                         : -1;
     }
+    chunk values[TURNS];
+    load_windows(&job->operands, views, TURNS, values);
     UNROLLED for (int32_t turn = 0; turn < TURNS; turn++) {
         if (tops[turn] >= 0) {
-            const chunk value = read_window(&views[turn]);
-            UNROLLED for (int32_t row = 0; row < ROWS; row++) {
-                *(unit *)(shared->bytes + tops[turn] + row * row_bytes) =
-                    (unit)piece_of(value, row, UNIT);
+            UNROLLED for (int32_t i = 0; i < PIECES; i++) {
+                *(piece *)(shared.bytes + tops[turn] + piece_place(i, row_bytes)) =
+                    (piece)part_of(values[turn], i, PIECE);
             }
         }
     }
 }
 
-DEVICE chunk read_chunk(const tsi_tiling *job, const tile *shared, int32_t number) {
-    const char *place = shared->bytes + chunk_place(job, (uint32_t)number);
+DEVICE chunk read_chunk(const tsi_tiling *job, tile shared, int32_t number) {
+    const char *place = shared.bytes + chunk_place(job, (uint32_t)number);
     chunk value = {{0, 0, 0, 0}};
     UNROLLED for (int32_t i = 0; i < TSI_CHUNK / PAD; i++) {
-        add_piece(&value, i, PAD, ((const word *)place)[i]);
+        add_part(&value, i, PAD, ((const word *)place)[i]);
     }
     return value;
 }
 
-DEVICE void store_rows(const tsi_tiling *job, int32_t x, const tile *shared, int32_t thread) {
-    const int32_t row_bytes = job->height * UNIT;
-    const int32_t bytes = least((int32_t)job->groups.value * ROWS, job->width - x) * row_bytes;
-    char *run = job->operands.destination + shared->starts[job->height] + x * row_bytes;
+DEVICE void store_rows(const tsi_tiling *job, int32_t x, tile shared, int32_t thread) {
+    const int32_t rows = least((int32_t)job->groups.value * ROWS, job->width - x);
+    const int32_t bytes = rows * job->height * UNIT;
+    const uint64_t run = shared.starts[job->runs];
     const int32_t head = misalignment(run);
-    ROLLED for (int32_t turn = 0; turn < TURNS; turn++) {
-        const int32_t number = thread + turn * TSI_BLOCK_THREADS;
-        const int32_t offset = number * TSI_CHUNK - head;
-        if (offset >= bytes) {
-            return;
-        }
+    ROLLED for (int32_t number = thread; number * TSI_CHUNK - head < bytes;
+                number += job->threads) {
         chunk value = read_chunk(job, shared, number);
         if (head != 0) {
-            const window view = {read_chunk(job, shared, most(0, number - 1)), value,
-                                 TSI_CHUNK - head};
-            value = read_window(&view);
+            value =
+                cut_chunk(read_chunk(job, shared, most(0, number - 1)), value, TSI_CHUNK - head);
         }
-        store_chunk(run + offset, flip_signs(value, &job->operands), most(0, -offset),
-                    least(TSI_CHUNK, bytes - offset));
+        store_chunk(run, bytes, number * TSI_CHUNK - head, flip_signs(value, &job->operands));
     }
 }
 
 KERNEL(tsi_tiling, TILES_AT_ONCE) {
-    SHARED tile shared;
+    SHARED(memory);
+    const tile shared = lay_out_tile(job, memory);
     const corner at = find_corner(job, block);
     const int32_t x = at.across * (int32_t)job->groups.value * ROWS;
-    EACH_THREAD(find_starts(job, at, &shared, (int32_t)thread));
+    EACH_THREAD(find_starts(job, at, x, shared, (int32_t)thread));
     BARRIER();
-    EACH_THREAD(load_columns(job, x, &shared, thread));
+    EACH_THREAD(load_columns(job, x, shared, thread));
     BARRIER();
-    EACH_THREAD(store_rows(job, x, &shared, (int32_t)thread));
+    EACH_THREAD(store_rows(job, x, shared, (int32_t)thread));
 }
