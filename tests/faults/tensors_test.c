@@ -2,6 +2,7 @@
 #include <dlpack/dlpack.h>
 
 #include "sweep.h"
+#include "tensorspan_arrow.h"
 
 #define LOAN_ON(on) OWNER(.release = end_loan, .stream = (on))
 
@@ -51,6 +52,27 @@ static int32_t through_cai(scene *made, tspan_error *error) {
 Test(faults, cai) {
     ASSERT_SURVIVES(through_cai, TSPAN_CUDA);
     ASSERT_SURVIVES(through_cai, TSPAN_PINNED);
+}
+
+static int32_t through_arrow(scene *made, tspan_error *error) {
+    TRY(make_sample(made, 4, 0, &made->tensors[0], error));
+    struct ArrowSchema schema;
+    struct ArrowArray array;
+    TRY(tspan_tensor_to_arrow(made->tensors[0], REQUEST(.copy = TSPAN_COPY_IF_NEEDED), &schema,
+                              &array, error));
+    const int32_t status =
+        tspan_tensor_from_arrow(&schema, &array, LOAN_ON(0), &made->tensors[1], error);
+    schema.release(&schema);
+    if (start_loan(status) != TSPAN_OK) {
+        array.release(&array);
+        return status;
+    }
+    return check_sample(made->tensors[1], error);
+}
+
+Test(faults, arrow) {
+    ASSERT_SURVIVES(through_arrow, TSPAN_CPU);
+    ASSERT_SURVIVES(through_arrow, TSPAN_CUDA);
 }
 
 static int32_t between_streams(scene *made, tspan_error *error) {
