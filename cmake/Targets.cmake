@@ -51,3 +51,10 @@ function(tensorspan_add_bridge name)
   install(TARGETS ${target} LIBRARY DESTINATION "${CMAKE_INSTALL_LIBDIR}/tensorspan"
           COMPONENT runtime)
 endfunction()
+
+# Exports from a shared library just what abi/<target>.map lists, under its version names.
+function(tensorspan_version_symbols target)
+  set(script "${PROJECT_SOURCE_DIR}/abi/${target}.map")
+  target_link_options(${target} PRIVATE "LINKER:--version-script=${script}")
+  set_property(TARGET ${target} APPEND PROPERTY LINK_DEPENDS "${script}")
+endfunction()

@@ -21,3 +21,4 @@ set_target_properties(tensorspan PROPERTIES VERSION ${PROJECT_VERSION}
                                             SOVERSION ${PROJECT_VERSION_MAJOR})
 # Deleters and worker threads run the core's code, so it stays when a host unloads its module.
 target_link_options(tensorspan PRIVATE "LINKER:-z,nodelete" "LINKER:-Bsymbolic-functions")
+tensorspan_version_symbols(tensorspan)

@@ -19,3 +19,4 @@ set_target_properties(tensorspan_ffi PROPERTIES VERSION ${PROJECT_VERSION}
                       SOVERSION ${PROJECT_VERSION_MAJOR} EXPORT_NAME ffi INSTALL_RPATH "$ORIGIN")
 # A framework may call tspan_ffi_queue_release after the host has unloaded its module.
 target_link_options(tensorspan_ffi PRIVATE "LINKER:-z,nodelete" "LINKER:-Bsymbolic-functions")
+tensorspan_version_symbols(tensorspan_ffi)
