@@ -1,0 +1,110 @@
+"""C projects in an empty folder, built as docs/c-api.md says, each running a real hand-over."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+BUILD = Path(os.environ["TENSORSPAN_BUILD_DIR"])
+MANUAL = (ROOT / "docs/c-api.md").read_text()
+
+
+def run(*command, cwd, **variables):
+    environment = {**os.environ, **{name: str(value) for name, value in variables.items()}}
+    result = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+def sample(language, containing):
+    blocks = re.findall(rf"```{language}\n(.*?)```", MANUAL, re.DOTALL)
+    return next(block for block in blocks if containing in block)
+
+
+@pytest.fixture(scope="module")
+def prefix(tmp_path_factory):
+    """An installation that has been moved."""
+    folder = tmp_path_factory.mktemp("installed")
+    run("cmake", "--install", BUILD, "--prefix", folder / "first", "--strip", cwd=folder)
+    return (folder / "first").rename(folder / "moved")
+
+
+@pytest.fixture(scope="module")
+def lib(prefix):
+    return next(prefix.glob("**/libtensorspan.so")).parent
+
+
+@pytest.fixture
+def project(tmp_path):
+    shutil.copy(ROOT / "examples/convert/convert.c", tmp_path / "app.c")
+    return tmp_path
+
+
+def build_with_cmake(project, text, *options):
+    (project / "CMakeLists.txt").write_text(text)
+    run("cmake", "-B", "build", "-G", "Ninja", *options, cwd=project)
+    run("cmake", "--build", "build", cwd=project)
+    return project / "build/app"
+
+
+def assert_hands_over(program, *libraries):
+    path = ":".join(map(str, [BUILD / "fake_cuda", *libraries]))
+    assert re.search("CAI v2.*unchanged", run(program, cwd="/", LD_LIBRARY_PATH=path), re.DOTALL)
+
+
+def test_pkg_config(project, lib):
+    run("sh", "-ec", sample("sh", "pkg-config"), cwd=project, PKG_CONFIG_PATH=lib / "pkgconfig")
+    assert_hands_over(project / "app", lib)
+
+
+@pytest.mark.parametrize("target", ["tensorspan", "static", "ffi"])
+def test_find_package(project, prefix, target):
+    text = sample("cmake", "find_package").replace("::tensorspan", f"::{target}")
+    assert_hands_over(build_with_cmake(project, text, f"-DCMAKE_PREFIX_PATH={prefix}"))
+
+
+def test_add_subdirectory_with_clang_and_no_cuda(project):
+    (project / "tensorspan").symlink_to(ROOT)
+    text = re.sub(
+        r"find_package.*", "add_subdirectory(tensorspan)", sample("cmake", "find_package")
+    )
+    program = build_with_cmake(
+        project,
+        text,
+        "-DCMAKE_C_COMPILER=clang",
+        "-DTENSORSPAN_CUDA=OFF",
+        "-DTENSORSPAN_WERROR=ON",
+        f"-DTENSORSPAN_DLPACK_INCLUDE_DIR={os.environ['DLPACK_INCLUDE_DIR']}",
+    )
+    assert re.search("built without CUDA.*unchanged", run(program, cwd="/"), re.DOTALL)
+
+
+def test_the_headers_are_strict_c_and_cpp(prefix, tmp_path):
+    headers = sorted(prefix.glob("include/*.h"))
+    assert len(headers) == len(list(ROOT.glob("abi/*.h")))
+    for compiler in (["gcc", "-std=c99", "-xc"], ["g++", "-std=c++11", "-xc++"]):
+        strict = ["-Wall", "-Wextra", "-pedantic", "-Werror", "-fsyntax-only"]
+        run(*compiler, *strict, *headers, cwd=tmp_path)
+
+
+def test_the_command_finds_the_bridges_beside_it(prefix):
+    report = run(prefix / "bin/tensorspan", "info", "--json", cwd="/")
+    assert {"torch", "onnxruntime"} <= {bridge["name"] for bridge in json.loads(report)["bridges"]}
+    assert str(prefix) in report
+    assert str(BUILD) not in report
+
+
+def test_the_core_is_small_and_links_libc_alone(lib):
+    core = lib / "libtensorspan.so"
+    assert core.stat().st_size < 2**20
+    needed = re.findall(r"NEEDED\s+(\S+)", run("objdump", "-p", core, cwd="/"))
+    assert [name for name in needed if not name.startswith("ld-linux")] == ["libc.so.6"]
+
+
+def test_nothing_of_the_tests_is_installed(prefix):
+    assert [path for path in prefix.rglob("*") if re.search("cuda|test", path.name)] == []
