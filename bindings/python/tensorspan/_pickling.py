@@ -14,8 +14,9 @@ _HOMES = {"pinned": "cpu", "managed": "cuda"}
 
 def reduce(tensor: Tensor, protocol: int) -> tuple[Any, ...]:
     """Tensor.__reduce_ex__. From protocol 5 on, row-major host memory is lent, not copied."""
-    items = reinterpret(tensor, tensor.nbytes, "uint8")
-    data = pickle.PickleBuffer(items) if protocol >= 5 else bytes(memoryview(items))
+    # Files and sockets ask for plain bytes, which a memoryview gives and a Tensor refuses to.
+    items = memoryview(reinterpret(tensor, tensor.nbytes, "uint8"))
+    data = pickle.PickleBuffer(items) if protocol >= 5 else bytes(items)
     device = _HOMES.get(tensor.device, tensor.device)
     return load, (FORMAT, data, tensor.shape, tensor.dtype, device, sys.byteorder)
 
