@@ -57,6 +57,9 @@ void tsi_packets_free(tsi_packet *packet);
 
 /* ---- credit.c ---- */
 
+/* What a planned message counts against max_bytes: its bytes, or more for its descriptors. */
+int64_t tsi_credit_cost(const tspan_channel *channel, const tsi_wire_header *header);
+
 /* Waits until max_bytes admits `cost` more, and reserves it. The pool must be open. `announce`
  * tells whether the peer may not have the ledger yet. TSPAN_TIMEOUT, TSPAN_INTERRUPTED,
  * TSPAN_CLOSED. */

@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <linux/futex.h>
 #include <poll.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
@@ -14,6 +15,24 @@
 
 /* How long a reader may take between reading a packet and crediting it. */
 #define GRACE (50 * TSI_MILLISECOND)
+
+/* All of a user's sockets together may hold `ulimit -n` descriptors, unless the user is root. An
+ * end takes this fraction at most, or one that runs ahead would make every other program's send
+ * fail. */
+#define ENDS_PER_USER 32
+
+int64_t tsi_credit_cost(const tspan_channel *channel, const tsi_wire_header *header) {
+    const int64_t carried = header->segment_count + !tsi_wire_fits_packet(header);
+    struct rlimit limit;
+    if (carried == 0 || geteuid() == 0 || getrlimit(RLIMIT_NOFILE, &limit) != 0) {
+        return header->cost;
+    }
+    const int64_t allowed = (int64_t)(limit.rlim_cur / ENDS_PER_USER);
+    const int64_t needed = carried + 1; /* the ledger's */
+    const int64_t share =
+        needed < allowed ? channel->max_bytes / allowed * needed : channel->max_bytes;
+    return share > header->cost ? share : header->cost;
+}
 
 /* Under the lock. */
 static bool has_credit(tspan_channel *channel, int64_t cost) {
@@ -69,7 +88,8 @@ static int32_t await_reader(tspan_channel *channel, int64_t deadline, tspan_erro
     const int64_t left = deadline - tsi_now();
     if (left <= 0) {
         return tsi_fail(error, TSPAN_TIMEOUT,
-                        "the channel stayed full: the peer has to receive first (see max_bytes)");
+                        "the channel stayed full: the peer has to receive first (see max_bytes "
+                        "and `ulimit -n`)");
     }
     const struct timespec span = {0, left < SLICE ? left : SLICE};
     tsi_ledger *ledger = tsi_ledger_of(channel->pool.ledger);

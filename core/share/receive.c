@@ -160,7 +160,7 @@ static int32_t open_packet(tspan_channel *channel, tsi_packet *packet, const tsp
             return_loans(&delivery);
         }
     }
-    TSI_LOG(TSI_LOG_SHARE, "channel %d: receiving %u tensors, %" PRId64 " bytes, %u segments: %s",
+    TSI_LOG(TSI_LOG_SHARE, "channel %d: receiving %u tensors, cost %" PRId64 ", %u segments: %s",
             channel->fd, delivery.header.tensor_count, delivery.header.cost,
             delivery.header.segment_count, tspan_status_name(status));
     tsi_segment_release(delivery.ledger);

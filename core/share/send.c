@@ -88,7 +88,7 @@ static int32_t pack_and_transmit(tspan_channel *channel, tsi_parcel *parcel, con
     }
     int body_fd = -1;
     int32_t status = TSPAN_OK;
-    if ((int64_t)sizeof *header + header->body_size > TSI_WIRE_PACKET_SIZE) {
+    if (!tsi_wire_fits_packet(header)) {
         header->flags |= TSI_WIRE_BODY_IN_FILE;
         status = write_body_file(parcel, &body_fd, error);
     }
@@ -106,13 +106,14 @@ static int32_t pack_and_transmit(tspan_channel *channel, tsi_parcel *parcel, con
 
 static int32_t send_planned(tspan_channel *channel, tsi_parcel *parcel, const void *meta,
                             int64_t deadline, tspan_error *error) {
-    const tsi_wire_header *header = &parcel->header;
+    tsi_wire_header *header = &parcel->header;
+    header->cost = tsi_credit_cost(channel, header);
     bool announce;
     TSI_TRY(tsi_pool_open(&channel->pool, error));
     TSI_TRY(tsi_credit_reserve(channel, header->cost, deadline, &announce, error));
     const int32_t status = pack_and_transmit(channel, parcel, meta, announce, deadline, error);
     tsi_credit_settle(channel, header, status == TSPAN_OK);
-    TSI_LOG(TSI_LOG_SHARE, "channel %d: sending %u tensors, %" PRId64 " bytes, %u segments: %s",
+    TSI_LOG(TSI_LOG_SHARE, "channel %d: sending %u tensors, cost %" PRId64 ", %u segments: %s",
             channel->fd, header->tensor_count, header->cost, header->segment_count,
             tspan_status_name(status));
     return status;

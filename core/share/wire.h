@@ -71,6 +71,10 @@ typedef struct tsi_wire_body {
     int32_t fd_count; /* segments that have a descriptor */
 } tsi_wire_body;
 
+static inline bool tsi_wire_fits_packet(const tsi_wire_header *header) {
+    return (int64_t)sizeof *header + header->body_size <= TSI_WIRE_PACKET_SIZE;
+}
+
 static inline int64_t tsi_wire_tensor_size(int32_t ndim, bool strided) {
     return (int64_t)sizeof(tsi_wire_tensor) + (int64_t)ndim * (strided ? 16 : 8);
 }
