@@ -1,0 +1,97 @@
+"""The other processes of test_share.py. They import no framework, so that they start quickly."""
+
+import contextlib
+import multiprocessing
+import os
+import signal
+
+import numpy as np
+import tensorspan as ts
+
+PATIENCE = 60
+COUNT = 1 << 18
+
+
+@contextlib.contextmanager
+def peer(function, *args, exitcode=0):
+    """A channel to a new process that runs `function(its_end, *args)`, and the process."""
+    near, far = ts.Channel.pair()
+    process = multiprocessing.get_context("spawn").Process(target=function, args=(far, *args))
+    process.start()
+    far.close()
+    try:
+        with near:
+            yield near, process
+        process.join(PATIENCE)
+        assert process.exitcode == exitcode
+    finally:
+        process.kill()
+
+
+def on_gpu(value, **options):
+    return ts.copy(np.full(COUNT, value, np.float32), "cuda", **options)
+
+
+def values(tensor):
+    return np.asarray(ts.copy(tensor, "cpu"))
+
+
+def holds(tensor, value):
+    return tensor.device == "cuda:0" and bool((values(tensor) == value).all())
+
+
+def receive(channel, **options):
+    (tensor,), _ = channel.recv(PATIENCE, **options)
+    return tensor
+
+
+def send_and_end(channel, killed):
+    channel.send([on_gpu(1), on_gpu(2, shared=True)])
+    if killed:
+        os.kill(os.getpid(), signal.SIGKILL)
+
+
+def send_on_request(channel):
+    with contextlib.suppress(EOFError):
+        while True:
+            channel.send([on_gpu(channel.recv(PATIENCE)[1][0])])
+
+
+def return_on_the_cpu(channel):
+    with contextlib.suppress(EOFError):
+        while True:
+            channel.send([values(tensor) for tensor in channel.recv(PATIENCE)[0]])
+
+
+def keep_until_told(channel, value):
+    tensor = receive(channel)
+    channel.recv(PATIENCE)
+    assert holds(tensor, value)
+
+
+class Bytes:
+    def __init__(self, address, count):
+        self.__cuda_array_interface__ = {
+            "version": 2,
+            "data": (address, True),
+            "shape": (count,),
+            "typestr": "|u1",
+        }
+
+
+def return_the_whole_segment(channel):
+    tensor = receive(channel)
+    channel.send([values(Bytes(tensor.data_ptr, 2 << 20))])
+
+
+def fill(channel, argument):
+    for tensor in (receive(channel), argument):
+        ts.copy(np.full(tensor.shape, 9, np.float32), out=tensor).stream.synchronize()
+
+
+def see_no_gpu(channel):
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    try:
+        channel.recv(PATIENCE)
+    except (BufferError, RuntimeError) as error:
+        channel.send([receive(channel)], meta=str(error).encode())
