@@ -4,13 +4,23 @@
 #include "tensorspan_arrow.h"
 
 static PyObject *chunked_type;
+static PyObject *integer_type;
+static PyObject *float_type;
 static PyObject *import_from_c;
+static PyObject *dlpack_keywords; /* NULL once pyarrow has proved too old for them */
 
 static int32_t load(tspan_error *error) {
     (void)error;
-    chunked_type = tpy_find("pyarrow", "ChunkedArray");
-    import_from_c = chunked_type ? tpy_find("pyarrow", "Array._import_from_c") : NULL;
-    return import_from_c ? TSPAN_OK : TPY_RAISED;
+    const bool found = (chunked_type = tpy_find("pyarrow", "ChunkedArray")) &&
+                       (integer_type = tpy_find("pyarrow", "IntegerArray")) &&
+                       (float_type = tpy_find("pyarrow", "FloatingPointArray")) &&
+                       (import_from_c = tpy_find("pyarrow", "Array._import_from_c")) &&
+                       (dlpack_keywords = Py_BuildValue("{s(ii)}", "max_version", 1, 0));
+    return found ? TSPAN_OK : TPY_RAISED;
+}
+
+static bool is_instance(PyObject *object, PyObject *type) {
+    return PyObject_TypeCheck(object, (PyTypeObject *)type);
 }
 
 /* A table's column is chunked, though it mostly has one chunk. */
@@ -54,20 +64,45 @@ static int32_t import_capsules(PyObject *pair, tspan_tensor **tensor, tspan_erro
     return status;
 }
 
+/* pyarrow describes a vector of numbers in half the time through DLPack. If it declines, as it does
+ * for nulls, this gives NULL with no exception set, and the general route finds the reason. */
+static PyObject *vector_capsule(PyObject *array) {
+    if (!dlpack_keywords || !(is_instance(array, float_type) || is_instance(array, integer_type))) {
+        return NULL;
+    }
+    PyObject *method = tpy_get(array, "__dlpack__");
+    PyObject *capsule = method ? tpy_call_keywords(method, Py_NewRef(dlpack_keywords)) : NULL;
+    if (!capsule && (!method || PyErr_Occurred() == PyExc_TypeError)) {
+        Py_CLEAR(dlpack_keywords);
+    }
+    PyErr_Clear();
+    Py_XDECREF(method);
+    return capsule;
+}
+
+static int32_t import_array(PyObject *array, tspan_tensor **tensor, tspan_error *error) {
+    static const tspan_owner terms = {.size = sizeof terms, .flags = TSPAN_READONLY};
+    PyObject *capsule = vector_capsule(array);
+    PyObject *pair = capsule ? NULL : tpy_call_method(array, "__arrow_c_array__");
+    const int32_t status = capsule ? tpy_import_capsule(capsule, &terms, tensor, error)
+                                   : import_capsules(pair, tensor, error);
+    Py_XDECREF(pair);
+    Py_XDECREF(capsule);
+    return status;
+}
+
 static int32_t import_object(void *object, const tspan_request *request, tspan_tensor **tensor,
                              tspan_error *error) {
     (void)request;
-    PyObject *chunk = NULL;
-    if (PyObject_TypeCheck((PyObject *)object, (PyTypeObject *)chunked_type)) {
-        const int32_t status = only_chunk(object, &chunk, error);
-        if (status != TSPAN_OK) {
-            return status;
-        }
+    if (!is_instance(object, chunked_type)) {
+        return import_array(object, tensor, error);
     }
-    PyObject *pair = tpy_call_method(chunk ? chunk : object, "__arrow_c_array__");
-    const int32_t status = import_capsules(pair, tensor, error);
-    Py_XDECREF(pair);
-    Py_XDECREF(chunk);
+    PyObject *chunk = NULL;
+    int32_t status = only_chunk(object, &chunk, error);
+    if (status == TSPAN_OK) {
+        status = import_array(chunk, tensor, error);
+        Py_DECREF(chunk);
+    }
     return status;
 }
 

@@ -9,7 +9,6 @@ import weakref
 import numpy as np
 import pyarrow as pa
 import pytest
-
 import tensorspan as ts
 
 TYPES = [f"{kind}{size}" for kind in "iu" for size in (1, 2, 4, 8)] + ["f2", "f4", "f8"]
@@ -25,6 +24,7 @@ def test_a_vector_is_shared_both_ways(dtype):
     array = ts.to(values, "arrow")
     assert array.equals(pa.array(values))
     assert array.buffers()[1].address == values.ctypes.data
+    assert ts.to(lists(array, 5), "numpy").dtype == values.dtype
     back = ts.to(array[2:], "numpy")
     assert back.dtype == values.dtype and back.tolist() == [2, 3, 4]
     assert back.ctypes.data == values[2:].ctypes.data and not back.flags.writeable
@@ -137,20 +137,22 @@ def test_an_export_keeps_its_source_for_as_long_as_any_part_lives():
     assert source() is None
 
 
-def test_imports_keep_arrows_memory_and_give_it_back():
+@pytest.mark.parametrize("shape", [lambda array: array, lambda array: lists(array, 10)])
+def test_imports_keep_arrows_memory_and_give_it_back(shape):
     before = pa.total_allocated_bytes()
-    view = ts.view(pa.array(range(1000)))
+    view = ts.view(shape(pa.array(range(1000))))
     assert pa.total_allocated_bytes() >= before + 8000
     view.close()
     with pytest.raises(BufferError):
-        ts.view(pa.array([None, *range(1000)]))
+        ts.view(shape(pa.array([None, *range(999)])))
     assert pa.total_allocated_bytes() == before
 
 
 def test_tensors_may_be_alive_at_exit():
     program = """
 import numpy, pyarrow, tensorspan as ts
-kept = ts.view(pyarrow.array(numpy.ones(3))), ts.to(numpy.ones((2, 2)), "arrow")
+matrix = ts.to(numpy.ones((2, 2)), "arrow")
+kept = ts.view(matrix), ts.view(pyarrow.array(numpy.ones(3)))
 """
     result = subprocess.run([sys.executable, "-c", program], capture_output=True, timeout=120)
     assert (result.returncode, result.stderr) == (0, b"")
