@@ -25,7 +25,8 @@ class Handle:
 
 class Native(Adapter):
     def offer(self, tensor, detach=False):
-        return capi.as_python(capi.import_from(self.name, tensor.pointer.value))
+        flags = capi.DETACH if detach else 0
+        return capi.as_python(capi.import_from(self.name, tensor.pointer.value, flags))
 
     def receive(self, source, *, copy=False, detach=False, ignore_readonly=False):
         flags = capi.KEEP_ENCODING | (capi.DETACH if detach else 0)
@@ -35,7 +36,7 @@ class Native(Adapter):
 
 
 class LibTorch(Native):
-    """Makes and reads handles by way of Python's tensors, which the shim can do from 2.14."""
+    """Makes and reads handles by way of Python's tensors, in ways that torch 2.11 has too."""
 
     name = "libtorch"
 
@@ -44,19 +45,23 @@ class LibTorch(Native):
         self.version = self.python.version
         folder = Path(self.python.torch.__file__).with_name("lib")
         self.shim = ctypes.PyDLL(str((folder / "libtorch_cpu.so").resolve()))
-        if not hasattr(self.shim, "torch_tensor_from_pyobject"):
-            raise ImportError("this adapter needs torch 2.14 or later")
+
+    def share(self, handle):
+        pointer = c_void_p()
+        assert self.shim.aoti_torch_new_tensor_handle(handle, byref(pointer)) == 0
+        return pointer
+
+    def handle_of(self, tensor):
+        # A handle points to an at::Tensor, which is one pointer: the one that Python calls _cdata.
+        return self.share(byref(c_void_p(tensor._cdata)))
 
     def wrap(self, tensor):
-        pointer = c_void_p()
-        assert self.shim.torch_tensor_from_pyobject(ctypes.py_object(tensor), byref(pointer)) == 0
-        return Handle(self.name, pointer)
+        return Handle(self.name, self.handle_of(tensor))
 
     def unwrap(self, handle):
-        result = ctypes.py_object()
-        assert self.shim.torch_tensor_to_pyobject(handle.pointer, None, byref(result)) == 0
-        tensor = result.value
-        ctypes.pythonapi.Py_DecRef(result)
+        tensor = self.python.torch.empty(0)
+        stack = (c_void_p * 2)(self.handle_of(tensor), self.share(handle.pointer))
+        assert self.shim.aoti_torch_call_dispatcher(b"aten::set_data", b"", stack) == 0
         return tensor
 
     def make(self, values, place):
@@ -70,6 +75,11 @@ class LibTorch(Native):
 
     def restride(self, flat, shape, strides, offset):
         return self.wrap(self.python.restride(self.unwrap(flat), shape, strides, offset))
+
+    def mark(self, tensor, flag):
+        if flag != "needs gradients":
+            raise Unsupported  # offer() cannot carry an encoding; tests/native has those cases
+        return self.wrap(self.python.mark(self.unwrap(tensor), flag))
 
 
 class OnnxRuntime(Native):

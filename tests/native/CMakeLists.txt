@@ -17,3 +17,5 @@ add_test(NAME native.onnx_models COMMAND "${TENSORSPAN_FRAMEWORKS_PYTHON}"
                                          "${CMAKE_CURRENT_SOURCE_DIR}/write_models.py" .)
 set_tests_properties(native.onnx_models PROPERTIES FIXTURES_SETUP onnx_models TIMEOUT 120)
 set_tests_properties(native.onnxruntime PROPERTIES FIXTURES_REQUIRED onnx_models)
+
+tensorspan_add_pytest(native.libtorch_modes test_libtorch_modes.py)
