@@ -71,7 +71,7 @@ static PyObject *vector_capsule(PyObject *array) {
         return NULL;
     }
     PyObject *method = tpy_get(array, "__dlpack__");
-    PyObject *capsule = method ? tpy_call_keywords(method, Py_NewRef(dlpack_keywords)) : NULL;
+    PyObject *capsule = method ? tpy_call_keywords(method, Py_XNewRef(dlpack_keywords)) : NULL;
     if (!capsule && (!method || PyErr_Occurred() == PyExc_TypeError)) {
         Py_CLEAR(dlpack_keywords);
     }
