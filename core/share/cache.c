@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "share/recycle.h"
+#include "share/socket.h"
 
 #define LEDGERS 16 /* more than one only if several processes send on one end */
 
@@ -14,12 +15,25 @@
 #define IDLE_BYTES (INT64_C(1) << 30)
 #define LEAST_IDLE 4
 
+/* Mapping GPU memory takes time in proportion to its size, so a shared segment that keeps coming
+ * stays mapped. No sender says when it is done with such a one, so it stays only briefly. */
+#define VISITORS 64
+#define STAY (500 * TSI_MILLISECOND)
+
+typedef struct visitor {
+    tsi_id id;
+    int64_t seen_at;
+    tsi_segment *segment; /* NULL after one visit, which most never follow with another */
+} visitor;
+
 struct tsi_cache {
     size_t references; /* the channel's, and one for each lease and idle segment */
     bool closed;
     tsi_segment *idle; /* the most recent first */
     tsi_segment *ledgers[LEDGERS];
     uint32_t remembered;
+    visitor visitors[VISITORS];
+    int visitor_count;
 };
 
 tsi_cache *tsi_cache_create(void) {
@@ -113,7 +127,42 @@ tsi_segment *tsi_cache_take(tsi_cache *cache, const tsi_identity *identity, uint
     return NULL;
 }
 
+void tsi_cache_visit(tsi_cache *cache, tsi_segment *segment) {
+    int index = 0;
+    while (index < cache->visitor_count &&
+           !tsi_id_equal(cache->visitors[index].id, segment->identity.id)) {
+        index++;
+    }
+    if (index == VISITORS || cache->closed) {
+        return;
+    }
+    visitor *entry = &cache->visitors[index];
+    if (index == cache->visitor_count) {
+        *entry = (visitor){.id = segment->identity.id};
+        cache->visitor_count++;
+    } else if (!entry->segment) {
+        entry->segment = segment;
+        segment->references++;
+    }
+    entry->seen_at = tsi_now();
+}
+
+static void dismiss_visitors(tsi_cache *cache, int64_t seen_before) {
+    for (int index = cache->visitor_count - 1; index >= 0; index--) {
+        visitor *entry = &cache->visitors[index];
+        if (entry->seen_at < seen_before) {
+            if (entry->segment) {
+                tsi_segment_drop(entry->segment);
+            }
+            *entry = cache->visitors[--cache->visitor_count];
+        }
+    }
+}
+
 void tsi_cache_prune(tsi_cache *cache) {
+    if (cache->visitor_count > 0) {
+        dismiss_visitors(cache, tsi_now() - STAY);
+    }
     int kept = 0;
     int64_t bytes = 0;
     for (tsi_segment **link = &cache->idle; *link;) {
@@ -132,6 +181,7 @@ void tsi_cache_prune(tsi_cache *cache) {
 
 void tsi_cache_drain(tsi_cache *cache) {
     cache->closed = true;
+    dismiss_visitors(cache, INT64_MAX);
     while (cache->idle) {
         tsi_registry_remove(unlink_idle(&cache->idle));
     }

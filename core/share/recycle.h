@@ -95,7 +95,10 @@ tsi_segment *tsi_cache_take(tsi_cache *cache, const tsi_identity *identity, uint
 void tsi_lease_begin(tsi_segment *segment, tsi_lease lease);
 void tsi_lease_end(tsi_segment *segment);
 
-/* Unmaps the idle segments that their sender has let go of, or that are over the cap. */
+/* Notes the arrival of GPU memory that is not on loan, and keeps it mapped if it comes often. */
+void tsi_cache_visit(tsi_cache *cache, tsi_segment *segment);
+
+/* Unmaps the idle segments that their sender has let go of, or that are over a cap. */
 void tsi_cache_prune(tsi_cache *cache);
 
 /* Unmaps all that is idle. The second also drops the channel's reference. */

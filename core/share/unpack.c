@@ -170,6 +170,9 @@ static void settle(const tsi_delivery *delivery, tsi_segment **segments, bool co
         if (complete && record->serial) {
             tsi_lease_begin(segments[index], (tsi_lease){delivery->cache, delivery->ledger,
                                                          record->serial, record->slot});
+        } else if (complete && delivery->cache && segments[index] &&
+                   record->device_type == TSPAN_CUDA) {
+            tsi_cache_visit(delivery->cache, segments[index]);
         }
         if (segments[index]) {
             tsi_segment_drop(segments[index]);

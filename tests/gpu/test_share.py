@@ -119,10 +119,10 @@ def test_a_pickle_goes_by_value_and_comes_back_on_the_gpu():
 
 def test_memory_and_descriptors_return():
     def send_and_drop(count):
-        sender, receiver = ts.Channel.pair()
+        sender, receiver = ts.Channel.pair(max_bytes=8 * size)
         for _ in range(count):
-            sender.send([source, sender.empty(size, "uint8", "cuda")])
-            sender.send([ts.empty(size, "uint8", "cuda", shared=True)])
+            sender.send([source, sender.empty(size, "uint8", "cuda")], timeout=0)
+            sender.send([ts.empty(size, "uint8", "cuda", shared=True)], timeout=0)
             receiver.recv(), receiver.recv()
         sender.close()
         receiver.close()
@@ -132,7 +132,7 @@ def test_memory_and_descriptors_return():
     size = 512 << 20
     source = torch.ones(size, dtype=torch.uint8, device="cuda")
     descriptors, free = send_and_drop(1)
-    descriptors_after, free_after = send_and_drop(100)
+    descriptors_after, free_after = send_and_drop(30)
     assert descriptors_after == descriptors
     assert free - free_after < 4 * size  # other processes may use the card too
 

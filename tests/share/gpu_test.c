@@ -94,6 +94,35 @@ Test(gpu, a_forwarded_tensor_is_not_changed_by_later_sends) {
     finish(c);
 }
 
+static void send_one_shared_tensor_often(tspan_channel *channel) {
+    tspan_tensor *tensor;
+    REQUIRE_OK(tspan_tensor_copy(being_filled(0, 8), REQUEST(.flags = TSPAN_NEED_SHARED), &tensor,
+                                 &error));
+    for (int turn = 0; turn < 50; turn++) {
+        send_one(channel, tensor, TSPAN_COPY_NEVER);
+    }
+    receive_one(channel, NULL);
+}
+
+Test(gpu, a_shared_tensor_stays_mapped_only_while_it_keeps_coming) {
+    const peer sender = peer_start(send_one_shared_tensor_often, NULL);
+    expect_next(sender.channel, 0, 8);
+    cr_assert_eq(fake_cuda_count("allocations"), 0);
+    for (int turn = 1; turn < 50; turn++) {
+        expect_next(sender.channel, 0, 8);
+    }
+    cr_assert_lt(fake_cuda_count("cuMemMap"), 10); /* 2, unless this process was held up */
+
+    tspan_message *message;
+    ASSERT_FAILS(tspan_channel_recv(sender.channel, NULL, 600000000, &message, &error),
+                 TSPAN_TIMEOUT, "time");
+    ASSERT_FAILS(tspan_channel_recv(sender.channel, NULL, 0, &message, &error), TSPAN_TIMEOUT,
+                 "time");
+    cr_assert_eq(fake_cuda_count("allocations"), 0);
+    send_one(sender.channel, NULL, TSPAN_COPY_NEVER);
+    finish(sender);
+}
+
 static void look_around(tspan_channel *channel) {
     const tspan_tensor *tensor = receive_one(channel, NULL);
     REQUIRE(holds(tensor, 2));
