@@ -5,6 +5,7 @@
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <time.h>
 
 /* How long shutdown waits for releases on other threads. One may be stuck in a __del__. */
@@ -128,12 +129,40 @@ int32_t tpy_catch(tspan_error *error, int32_t status, const char *context) {
     return status;
 }
 
+/* An array that was handed back and forth in a loop holds each one before it, and releasing that
+ * chain by recursion would overflow the stack. So a deep release is left to one that is under way.
+ */
+static void release_nested(void (*release)(void *context), void *context) {
+    enum { MAX_DEPTH = 16 };
+    static struct postponed {
+        struct postponed *next;
+        void (*release)(void *context);
+        void *context;
+    } * postponed;
+    static int depth; /* like the list, guarded by the GIL */
+
+    struct postponed *entry = depth >= MAX_DEPTH ? malloc(sizeof *entry) : NULL;
+    if (entry) {
+        *entry = (struct postponed){postponed, release, context};
+        postponed = entry;
+        return;
+    }
+    depth++;
+    release(context);
+    while ((entry = postponed)) {
+        postponed = entry->next;
+        entry->release(entry->context);
+        free(entry);
+    }
+    depth--;
+}
+
 void tpy_release_with(void (*release)(void *context), void *context) {
     /* Counted before the test, so that shutdown either is seen here or waits for this release. */
     atomic_fetch_add(&releases_under_way, 1);
     if (is_running()) {
         PyGILState_STATE gil = PyGILState_Ensure();
-        release(context);
+        release_nested(release, context);
         PyGILState_Release(gil);
     }
     atomic_fetch_sub(&releases_under_way, 1);
