@@ -67,6 +67,10 @@ PyObject *tsp_raise(const tspan_error *error) {
     if (PyErr_Occurred() && !PyErr_ExceptionMatches(PyExc_Exception)) {
         return NULL;
     }
+    /* A bridge that caught a Ctrl-C has raised the signal again. */
+    if (!PyErr_Occurred() && PyErr_CheckSignals() < 0) {
+        return NULL;
+    }
     PyObject *cause = PyErr_Occurred() ? take_pending() : NULL;
     PyObject *exception = exception_of(error);
     if (exception != NULL) {

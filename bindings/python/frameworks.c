@@ -1,6 +1,7 @@
 /* Finding the bridge for a name or an object, and going through it. */
 #include "binding.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #include "tensorspan_bridge.h"
@@ -73,6 +74,16 @@ tspan_bridge *tsp_bridge_of(PyObject *object) {
     return status == TSPAN_OK ? bridge : NULL;
 }
 
+/* The core's way out of a refusal is `copy=None`, which an import from Python has no place for. */
+static void raise_from_import(tspan_error *error) {
+    char *advice = error->status == TSPAN_REFUSED ? strstr(error->message, "allow a copy") : NULL;
+    if (advice != NULL) {
+        snprintf(advice, sizeof error->message - (size_t)(advice - error->message),
+                 "tensorspan.copy() can make one that will do");
+    }
+    tsp_raise(error);
+}
+
 /* A bridge may know only some objects of a type, so the cache is a guess, which its import checks.
  * A fallback would accept objects that another bridge knows better, and is never guessed. */
 static tspan_tensor *import_unguessed(PyObject *object, const tspan_request *request) {
@@ -88,7 +99,7 @@ static tspan_tensor *import_unguessed(PyObject *object, const tspan_request *req
     tspan_tensor *tensor;
     tspan_error error;
     if (tspan_bridge_import(bridge, object, request, &tensor, &error) != TSPAN_OK) {
-        tsp_raise(&error);
+        raise_from_import(&error);
         return NULL;
     }
     return tensor;
@@ -104,7 +115,7 @@ tspan_tensor *tsp_import(PyObject *object, const tspan_request *request) {
             return tensor;
         }
         if (status != TSPAN_NOT_A_TENSOR || PyErr_Occurred()) {
-            tsp_raise(&error);
+            raise_from_import(&error);
             return NULL;
         }
     }
