@@ -1,0 +1,108 @@
+"""Bad arguments get the documented exception, with a message that names the cause."""
+
+import signal
+import sys
+
+import numpy as np
+import pytest
+import tensorspan as ts
+
+X = np.ones(3)
+
+
+class Ambiguous:
+    def __bool__(self):
+        raise ZeroDivisionError("no truth")
+
+
+class ForeignStream:
+    def __init__(self, answer):
+        self.__cuda_stream__ = lambda: answer
+
+
+def call(function, *arguments, **keywords):
+    return function, arguments, keywords
+
+
+CASES = [
+    (call(ts.to, X), TypeError, "missing required argument 'framework'"),
+    (call(ts.to, X, "numpy", True), TypeError, "at most 2 positional"),
+    (call(ts.to, X, "numpy", obj=X), TypeError, "multiple values for argument 'obj'"),
+    (call(ts.to, X, "numpy", stream=1), TypeError, "unexpected keyword argument 'stream'"),
+    (call(ts.to, X, np), TypeError, "framework must be a str, not module"),
+    (call(ts.to, X, "pytorch"), ValueError, 'no bridge named "pytorch".*TENSORSPAN_BRIDGE_PATH'),
+    (call(ts.to, X, "%s%n"), ValueError, "%s%n"),
+    (call(ts.to, X, ""), ValueError, "name"),
+    (call(ts.to, X, "numpy\0"), ValueError, "NUL"),
+    (call(ts.to, X, "\udc80"), UnicodeEncodeError, "surrogate"),
+    (call(ts.to, X, "libtorch"), ValueError, "not for Python objects"),
+    (call(ts.to, X, "numpy", copy="never"), TypeError, "False, None or True, not str"),
+    (call(ts.to, X, "numpy", copy=0), TypeError, "False, None or True, not int"),
+    (call(ts.to, X, "numpy", device=0), TypeError, "device must be a str"),
+    (call(ts.to, X, "numpy", device="gpu"), ValueError, "gpu.*cuda"),
+    (call(ts.to, X, "numpy", device="cuda:-1"), ValueError, "cuda:-1"),
+    (call(ts.to, X, "numpy", device="cuda"), BufferError, "numpy cannot hold"),
+    (call(ts.to, X, "numpy", detach=Ambiguous()), ZeroDivisionError, "no truth"),
+    (call(ts.to, X, "cupy"), BufferError, "device cpu.*copy=None"),
+    (call(ts.to, [1.0], "numpy"), TypeError, "'list' is not a tensor"),
+    (call(ts.view, None), TypeError, "'NoneType' is not a tensor"),
+    (call(ts.view, np.ndarray), TypeError, "not a tensor"),
+    (call(ts.view, np.array(["text"])), BufferError, "U4"),
+    (call(ts.view, X, cai_version=1), ValueError, "2 or 3"),
+    (call(ts.view, X, cai_version=1 << 70), ValueError, "2 or 3"),
+    (call(ts.view, X, cai_version="3"), TypeError, "str"),
+    (call(ts.view, X, stream="default"), TypeError, "stream must be"),
+    (call(ts.view, X, stream=True), TypeError, "not bool"),
+    (call(ts.view, X, stream=-2), ValueError, "-2"),
+    (call(ts.view, X, stream=1 << 64), ValueError, "handle"),
+    (call(ts.view, X, producer_stream=1.0), TypeError, "stream must be"),
+    (call(ts.view, X, stream=ForeignStream((1, 5))), ValueError, r"\(0, handle\)"),
+    (call(ts.view, X, stream=ForeignStream(5)), ValueError, r"\(0, handle\)"),
+    (call(ts.view, X, stream=ForeignStream((0, "5"))), TypeError, "an int"),
+    (call(ts.copy, 5), TypeError, "not a tensor"),
+    (call(ts.copy, X, out=[0, 0, 0]), TypeError, "not a tensor"),
+    (call(ts.empty, (2, -1), "int8"), ValueError, "shape"),
+    (call(ts.empty, (1 << 40, 1 << 40), "int8"), ValueError, "shape"),
+    (call(ts.empty, 1 << 64, "int8"), ValueError, "64 bits"),
+    (call(ts.empty, (1,) * 65, "int8"), ValueError, "65 axes"),
+    (call(ts.empty, (2.0,), "int8"), TypeError, "shape must be"),
+    (call(ts.empty, None, "int8"), TypeError, "shape must be"),
+    (call(ts.empty, 1 << 60, "int8"), MemoryError, "bytes"),
+    (call(ts.empty, 1, "f4"), ValueError, "f4.*float32"),
+    (call(ts.empty, 1, float), TypeError, "a name such as 'float32'"),
+    (call(ts.empty, 1, np.dtype("f4").newbyteorder()), TypeError, "a name such as"),
+    (call(ts.framework_of, "text"), TypeError, "'str' is not a tensor"),
+    (call(ts.current_stream, "pytorch"), ValueError, "no bridge named"),
+    (call(ts.current_stream("numpy").wait, None), TypeError, "other must be a stream"),
+    (call(ts.get_option, "thread"), ValueError, "'threads' and 'staging_bytes'"),
+    (call(ts.set_option, "threads", 1.5), TypeError, "float"),
+]
+
+
+@pytest.mark.parametrize(("case", "kind", "words"), CASES, ids=[case[2] for case in CASES])
+def test_bad_argument(case, kind, words):
+    function, arguments, keywords = case
+    held = [X, *(value for value in keywords.values() if isinstance(value, ForeignStream))]
+    before = list(map(sys.getrefcount, held))
+    with pytest.raises(kind, match=words):
+        function(*arguments, **keywords)
+    assert list(map(sys.getrefcount, held)) == before
+
+
+def test_keywords_need_not_be_interned():
+    keywords = {"".join(["o", "bj"]): X, "".join(["frame", "work"]): "numpy"}
+    assert ts.to(**keywords).ctypes.data == X.ctypes.data
+
+
+def test_ctrl_c_inside_a_producer_is_not_turned_into_an_error():
+    class Interrupted:
+        @property
+        def __array_interface__(self):
+            raise KeyboardInterrupt
+
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            ts.view(Interrupted())
+    finally:
+        signal.signal(signal.SIGINT, before)
