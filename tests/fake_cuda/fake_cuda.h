@@ -51,8 +51,12 @@ FAKE_API int64_t fake_cuda_fail_call(int64_t nth, int32_t result);
 FAKE_API void fake_cuda_drop_waits(int32_t drop);
 
 /* Bounds the TSPAN_CUDA or TSPAN_PINNED memory that the driver's allocators have out at once. They
- * count it as "gpu bytes" and "pinned bytes". */
+ * count it as "gpu bytes" and "pinned bytes", and the latter's peak as "most pinned bytes". */
 FAKE_API void fake_cuda_limit_memory(int32_t device_type, int64_t bytes);
+
+/* Once this many modules have been loaded, the next runs out of memory. A launch is counted under
+ * its kernel's name. */
+FAKE_API void fake_cuda_limit_modules(int32_t count);
 
 /* From now on the GPUs say that they have no memory pools. */
 FAKE_API void fake_cuda_withdraw_pools(void);

@@ -22,6 +22,12 @@ struct fake_block fake_block;
 
 static struct CUmod_st modules[MOST_MODULES];
 static int module_count;
+static int module_limit = MOST_MODULES;
+
+void fake_cuda_limit_modules(int32_t count) {
+    FAKE_LOCK();
+    module_limit = count;
+}
 
 CUresult cuModuleLoadData(CUmodule *module, const void *image) {
     FAKE_CALL();
@@ -31,6 +37,9 @@ CUresult cuModuleLoadData(CUmodule *module, const void *image) {
     const bool is_too_new = strstr(image, ".version 8.0") && strstr(image, "used_bytes_mask");
     if (!strstr(image, ".version ") || is_too_new) {
         return CUDA_ERROR_INVALID_PTX;
+    }
+    if (module_count >= module_limit) {
+        return CUDA_ERROR_OUT_OF_MEMORY;
     }
     *module = &modules[module_count++];
     **module = (struct CUmod_st){.context = fake_current(), .ptx = image};

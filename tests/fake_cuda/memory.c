@@ -54,6 +54,8 @@ static CUresult allocate(fake_range range, bool in_graph, void *address) {
     fake_range_add(range);
     fake_tally(tally_of(range.device_type), (int64_t)range.size);
     fake_tally("allocations", range.device_type == TSPAN_CUDA);
+    const int64_t beyond = fake_cuda_count("pinned bytes") - fake_cuda_count("most pinned bytes");
+    fake_tally("most pinned bytes", beyond > 0 ? beyond : 0);
     memcpy(address, &range.base, sizeof range.base);
     return CUDA_SUCCESS;
 }
