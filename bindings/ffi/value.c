@@ -142,7 +142,8 @@ static int32_t store_pointer(const tspan_ffi_value *value, int32_t type, const t
                              tsf_cell *cell, tspan_error *error) {
     const uint32_t flags = site->parameter->flags;
     const bool lends_address = type == TSPAN_FFI_PTR && !(flags & TSPAN_FFI_OWNED) &&
-                               (value->type == TSPAN_FFI_BUFFER || value->type == TSPAN_FFI_OBJECT);
+                               (value->type == TSPAN_FFI_BUFFER ||
+                                (value->type == TSPAN_FFI_OBJECT && !*site->parameter->detail));
     if (value->type != type && value->type != TSPAN_FFI_NULL && !lends_address) {
         return tsf_site_fail_type(site, error, type, value);
     }
