@@ -1,8 +1,8 @@
 include_guard(GLOBAL)
 
 if(Python_Development.Module_FOUND)
-  set(sources bridge.c buffer.c dlpack.c dtypes.c format.c interface.c interpreter.c lender.c
-              objects.c)
+  set(sources accessor.c bridge.c buffer.c dlpack.c dtypes.c format.c interface.c interpreter.c
+              lender.c objects.c)
   list(TRANSFORM sources PREPEND "${CMAKE_CURRENT_LIST_DIR}/")
   add_library(tspan_cpython STATIC ${sources})
   target_compile_definitions(tspan_cpython PUBLIC Py_LIMITED_API=0x030B0000)

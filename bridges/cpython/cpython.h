@@ -126,15 +126,33 @@ int32_t tpy_read_axes(PyObject *sequence, const char *name, int64_t *values, int
 /* An opaque object that holds a new reference to the tensor, as a base for a framework's array. */
 PyObject *tpy_keeper_of(tspan_tensor *tensor);
 
-/* A `stream_release` for a stream that its framework never destroys. */
-void tpy_stream_is_permanent(void *context);
+/* The `stream_release` for a stream that its framework never destroys. A default one needs none. */
+void (*tpy_permanent(tspan_stream stream))(void *context);
 
 /* Fills in a CUDA stream from an object whose attribute `name` is the handle, and makes that object
- * its keeper. Takes the reference to `stream`. */
+ * its keeper, if it needs one. Takes the reference to `stream`. */
 int32_t tpy_take_stream(PyObject *stream, const char *name, tspan_stream_info *info);
 
 /* The refusal of a tensor that needs gradients. */
 int32_t tpy_refuse_gradients(tspan_error *error);
+
+/* ---- Accessors (accessor.c) ---------------------------------------------------------------- */
+
+/* A property, or a method without arguments, of an extension type. Calling its C function saves the
+ * attribute look-up, which often costs more than the function. */
+typedef struct tpy_accessor {
+    const char *name;
+    bool is_method;
+    PyCFunction method;
+    getter get;
+    void *closure;
+} tpy_accessor;
+
+/* Finds the C function in `class` or its bases. If there is none, reads use the attribute. */
+void tpy_accessor_bind(tpy_accessor *self, PyObject *class);
+
+/* `object` must be an instance of the class that the accessor was bound to. */
+PyObject *tpy_accessor_read(const tpy_accessor *self, PyObject *object);
 
 /* ---- NumPy's dtype objects (dtypes.c) ------------------------------------------------------ */
 
@@ -177,6 +195,9 @@ int32_t tpy_import_managed(DLManagedTensorVersioned *managed, const tspan_owner 
 int32_t tpy_import_dltensor(const DLTensor *description, const tspan_owner *owner,
                             tspan_tensor **tensor, tspan_error *error);
 
+/* The stream for a DLPack producer of GPU memory to order. `producer` gets the owner's `stream`. */
+tspan_stream tpy_choose_stream(const tspan_request *request, tspan_stream *producer);
+
 /* Imports through __dlpack_device__ and __dlpack__, adding `flags` to the tensor's. */
 int32_t tpy_import_protocol(PyObject *object, const tspan_request *request, uint32_t flags,
                             tspan_tensor **tensor, tspan_error *error);
@@ -196,8 +217,10 @@ int32_t tpy_exchange_wrap(const DLPackExchangeAPI *exchange, DLManagedTensorVers
 int32_t tpy_export_capsule(tspan_tensor *tensor, const tspan_request *request, bool versioned,
                            PyObject **capsule, tspan_error *error);
 
-/* A "dltensor" capsule for a consumer that never writes, so a read-only tensor is let through. */
-int32_t tpy_export_legacy_capsule(tspan_tensor *tensor, PyObject **capsule, tspan_error *error);
+/* A "dltensor" capsule for a consumer that never writes, so a read-only tensor is let through, and
+ * that calls the deleter only once its work on `stream`, which may be unspecified, is done. */
+int32_t tpy_export_legacy_capsule(tspan_tensor *tensor, tspan_stream stream, PyObject **capsule,
+                                  tspan_error *error);
 
 /* An object with __dlpack__ and __dlpack_device__ that holds the tensor, and orders the stream that
  * it is given. `flags` are those of each export's request. */
@@ -212,9 +235,11 @@ int32_t tpy_import_cai(PyObject *object, PyObject *interface, tspan_dtype dtype,
 int32_t tpy_import_array_interface(PyObject *object, PyObject *interface, tspan_dtype dtype,
                                    int32_t device_type, tspan_tensor **tensor, tspan_error *error);
 
-/* Imports an array by its attributes `shape`, `strides` and `dtype`, which are as in NumPy. `place`
- * gives its address and device. Takes `owner`'s references on success only. */
-int32_t tpy_import_attributes(PyObject *array, const tspan_buffer *place, const tspan_owner *owner,
+/* Imports an array from its attributes, which are as in NumPy; `strides` may be None for row-major.
+ * `place` gives its address and device. Takes the references to the attributes, of which any may be
+ * NULL with an exception set, and `owner`'s on success only. */
+int32_t tpy_import_attributes(PyObject *shape, PyObject *strides, PyObject *descriptor,
+                              const tspan_buffer *place, const tspan_owner *owner,
                               tspan_tensor **tensor, tspan_error *error);
 
 /* Changes a place that a framework calls a GPU's to pinned or managed, if the driver says so. */

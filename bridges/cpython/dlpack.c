@@ -1,7 +1,6 @@
 /* DLPack's three Python forms: capsules, __dlpack__, and the C exchange table. */
 #include "cpython.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 /* The newest DLPack whose types the core knows, whichever header the build found. */
@@ -144,10 +143,9 @@ static PyObject *ask_for_capsule(PyObject *object, tspan_stream stream) {
     return capsule;
 }
 
-/* The stream for __dlpack__ to order, and in `producer` how the core should then see the memory.
- * The producer never says where its work is. So it orders the consumer's own stream if the result
+/* The producer never says where its work is. So it orders the consumer's own stream if the result
  * is sure to be bound to that, and else the legacy stream, which outlives everything. */
-static tspan_stream choose_stream(const tspan_request *request, tspan_stream *producer) {
+tspan_stream tpy_choose_stream(const tspan_request *request, tspan_stream *producer) {
     if (request->producer_stream > TSPAN_STREAM_PER_THREAD) {
         return *producer = request->producer_stream;
     }
@@ -169,7 +167,7 @@ int32_t tpy_import_protocol(PyObject *object, const tspan_request *request, uint
     tspan_owner terms = {.size = sizeof terms, .flags = flags};
     tspan_stream stream = TSPAN_STREAM_UNSPECIFIED;
     if (device_type == TSPAN_CUDA || device_type == TSPAN_MANAGED) {
-        stream = choose_stream(request, &terms.stream);
+        stream = tpy_choose_stream(request, &terms.stream);
     }
     PyObject *capsule = ask_for_capsule(object, stream);
     if (!capsule) {
@@ -211,42 +209,41 @@ int32_t tpy_exchange_stream(const DLPackExchangeAPI *exchange, int32_t device_id
 }
 
 /* DLPack does not say who owns a tensor that a framework has failed to wrap, and the frameworks
- * differ by where they fail. So the deleter is given a stand-in that tells whether it has run. */
-typedef struct tracked {
-    DLManagedTensorVersioned outer;
-    DLManagedTensorVersioned *inner;
-    bool *deleted; /* NULL once the framework has returned */
-} tracked;
+ * differ by where they fail. So for the length of the call a stand-in tells if the deleter runs. */
+typedef struct watch {
+    void *manager_ctx;
+    void (*deleter)(DLManagedTensorVersioned *managed);
+    bool is_over;
+} watch;
 
-static void delete_tracked(DLManagedTensorVersioned *outer) {
-    tracked *self = outer->manager_ctx;
-    if (self->deleted) {
-        *self->deleted = true;
+static void end_watch(DLManagedTensorVersioned *managed) {
+    watch *self = managed->manager_ctx;
+    managed->manager_ctx = self->manager_ctx;
+    managed->deleter = self->deleter;
+    self->is_over = true;
+}
+
+static void delete_watched(DLManagedTensorVersioned *managed) {
+    /* A framework that has kept this function's address may call it after the watch. */
+    if (managed->deleter == delete_watched) {
+        end_watch(managed);
     }
-    if (self->inner->deleter) {
-        self->inner->deleter(self->inner);
+    if (managed->deleter) {
+        managed->deleter(managed);
     }
-    free(self);
 }
 
 int32_t tpy_exchange_wrap(const DLPackExchangeAPI *exchange, DLManagedTensorVersioned *managed,
                           void **object) {
-    tracked *self = malloc(sizeof *self);
-    if (!self) {
-        delete_versioned(managed);
-        PyErr_NoMemory();
-        return TPY_RAISED;
-    }
-    bool deleted = false;
-    *self = (tracked){*managed, managed, &deleted};
-    self->outer.manager_ctx = self;
-    self->outer.deleter = delete_tracked;
+    watch self = {managed->manager_ctx, managed->deleter, false};
+    managed->manager_ctx = &self;
+    managed->deleter = delete_watched;
     void *result = NULL;
-    bool failed = exchange->managed_tensor_to_py_object_no_sync(&self->outer, &result) != 0;
-    if (!deleted) {
-        self->deleted = NULL;
+    bool failed = exchange->managed_tensor_to_py_object_no_sync(managed, &result) != 0;
+    if (!self.is_over) {
+        end_watch(managed);
         if (failed) {
-            delete_versioned(&self->outer);
+            delete_versioned(managed);
         }
     }
     return tpy_return(failed ? NULL : result, object);
@@ -280,7 +277,10 @@ int32_t tpy_export_capsule(tspan_tensor *tensor, const tspan_request *request, b
     return TSPAN_OK;
 }
 
-int32_t tpy_export_legacy_capsule(tspan_tensor *tensor, PyObject **capsule, tspan_error *error) {
-    static const tspan_request request = {.size = sizeof request, .flags = TSPAN_IGNORE_READONLY};
+int32_t tpy_export_legacy_capsule(tspan_tensor *tensor, tspan_stream stream, PyObject **capsule,
+                                  tspan_error *error) {
+    const tspan_request request = {.size = sizeof request,
+                                   .flags = TSPAN_IGNORE_READONLY | TSPAN_TRANSIENT_STREAM,
+                                   .stream = stream};
     return tpy_export_capsule(tensor, &request, false, capsule, error);
 }

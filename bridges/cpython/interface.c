@@ -270,14 +270,14 @@ int32_t tpy_import_array_interface(PyObject *object, PyObject *interface, tspan_
     return status;
 }
 
-int32_t tpy_import_attributes(PyObject *array, const tspan_buffer *place, const tspan_owner *owner,
+int32_t tpy_import_attributes(PyObject *shape, PyObject *strides, PyObject *descriptor,
+                              const tspan_buffer *place, const tspan_owner *owner,
                               tspan_tensor **tensor, tspan_error *error) {
     description read;
     read.cai.strides = NULL;
-    PyObject *shape = tpy_get(array, "shape");
-    PyObject *strides = shape ? tpy_get(array, "strides") : NULL;
-    PyObject *descriptor = strides ? tpy_get(array, "dtype") : NULL;
-    int32_t status = tpy_dtype_from_numpy(descriptor, &read.dtype, &read.flags, error);
+    int32_t status = shape && strides
+                         ? tpy_dtype_from_numpy(descriptor, &read.dtype, &read.flags, error)
+                         : TPY_RAISED;
     if (status == TSPAN_OK) {
         status = read_layout(shape, strides, &read, error);
     }

@@ -121,9 +121,14 @@ int32_t tpy_take_address(PyObject *number, void **address) {
     if (!number) {
         return TPY_RAISED;
     }
-    PyObject *index = number == Py_None ? PyLong_FromLong(0) : PyNumber_Index(number);
-    size_t value = index ? PyLong_AsSize_t(index) : (size_t)-1;
-    Py_XDECREF(index);
+    size_t value = 0;
+    if (PyLong_CheckExact(number)) {
+        value = PyLong_AsSize_t(number);
+    } else if (number != Py_None) {
+        PyObject *index = PyNumber_Index(number);
+        value = index ? PyLong_AsSize_t(index) : (size_t)-1;
+        Py_XDECREF(index);
+    }
     Py_DECREF(number);
     *address = (void *)value;
     return value == (size_t)-1 && PyErr_Occurred() ? TPY_RAISED : TSPAN_OK;
@@ -133,7 +138,7 @@ int32_t tpy_take_bool(PyObject *object, bool *value) {
     if (!object) {
         return TPY_RAISED;
     }
-    int truth = object == Py_False ? 0 : PyObject_IsTrue(object);
+    int truth = object == Py_False ? 0 : object == Py_True ? 1 : PyObject_IsTrue(object);
     Py_DECREF(object);
     *value = truth > 0;
     return truth < 0 ? TPY_RAISED : TSPAN_OK;
@@ -163,7 +168,7 @@ int32_t tpy_read_axes(PyObject *sequence, const char *name, int64_t *values, int
     if (!sequence) {
         return TPY_RAISED;
     }
-    bool is_tuple = PyTuple_Check(sequence);
+    bool is_tuple = PyTuple_CheckExact(sequence) || PyTuple_Check(sequence);
     if (!is_tuple && !PyList_Check(sequence)) {
         return tpy_fail(error, TSPAN_INVALID, "%s must be a tuple of integers", name);
     }
@@ -194,8 +199,12 @@ PyObject *tpy_keeper_of(tspan_tensor *tensor) {
     return keeper;
 }
 
-void tpy_stream_is_permanent(void *context) {
+static void keep_nothing(void *context) {
     (void)context;
+}
+
+void (*tpy_permanent(tspan_stream stream))(void *context) {
+    return stream > TSPAN_STREAM_PER_THREAD ? keep_nothing : NULL;
 }
 
 int32_t tpy_take_stream(PyObject *stream, const char *name, tspan_stream_info *info) {
@@ -211,7 +220,7 @@ int32_t tpy_take_stream(PyObject *stream, const char *name, tspan_stream_info *i
     if (info->stream <= TSPAN_STREAM_PER_THREAD) {
         Py_DECREF(stream);
         info->context = NULL;
-        info->release = tpy_stream_is_permanent;
+        info->release = NULL;
     }
     return TSPAN_OK;
 }

@@ -13,6 +13,27 @@ static PyObject *device_class;
 static PyObject *get_current_stream;
 static PyObject *get_current_device;
 
+static tpy_accessor array_data = {.name = "data"};
+static tpy_accessor array_shape = {.name = "shape"};
+static tpy_accessor array_strides = {.name = "strides"};
+static tpy_accessor array_dtype = {.name = "dtype"};
+static tpy_accessor array_is_row_major = {.name = "_c_contiguous"};
+static tpy_accessor pointer_address = {.name = "ptr"};
+static tpy_accessor pointer_gpu = {.name = "device_id"};
+static tpy_accessor pointer_memory = {.name = "mem"};
+
+/* The constructor is a Python wrapper that costs more than these two steps of its base class. Where
+ * this CuPy has them, they are called. */
+static newfunc base_new;
+static PyObject *base_init;
+
+static void find_constructor_steps(void) {
+    PyTypeObject *base = PyType_GetSlot((PyTypeObject *)array_class, Py_tp_base);
+    base_new = (newfunc)PyType_GetSlot(base, Py_tp_new);
+    base_init = base_new ? tpy_get((PyObject *)base, "_init") : NULL;
+    PyErr_Clear();
+}
+
 static int32_t load(tspan_error *error) {
     (void)error;
     bool found = (array_class = tpy_find("cupy", "ndarray")) &&
@@ -23,7 +44,19 @@ static int32_t load(tspan_error *error) {
                  (device_class = tpy_find("cupy", "cuda.Device")) &&
                  (get_current_stream = tpy_find("cupy", "cuda.get_current_stream")) &&
                  (get_current_device = tpy_find("cupy", "cuda.runtime.getDevice"));
-    return found ? TSPAN_OK : TPY_RAISED;
+    if (!found) {
+        return TPY_RAISED;
+    }
+    tpy_accessor_bind(&array_data, array_class);
+    tpy_accessor_bind(&array_shape, array_class);
+    tpy_accessor_bind(&array_strides, array_class);
+    tpy_accessor_bind(&array_dtype, array_class);
+    tpy_accessor_bind(&array_is_row_major, array_class);
+    tpy_accessor_bind(&pointer_address, pointer_class);
+    tpy_accessor_bind(&pointer_gpu, pointer_class);
+    tpy_accessor_bind(&pointer_memory, pointer_class);
+    find_constructor_steps();
+    return TSPAN_OK;
 }
 
 static int32_t current_stream(tspan_stream_info *info, tspan_error *error) {
@@ -42,12 +75,16 @@ static int32_t current_stream(tspan_stream_info *info, tspan_error *error) {
 }
 
 /* Reads the address and device of a MemoryPointer, and whether its allocator is stream-ordered. */
-static int32_t read_pointer(PyObject *pointer, tspan_buffer *place, uint32_t *flags) {
+static int32_t read_pointer(PyObject *pointer, tspan_buffer *place, uint32_t *flags,
+                            tspan_error *error) {
+    if (!PyObject_TypeCheck(pointer, (PyTypeObject *)pointer_class)) {
+        return tpy_fail(error, TSPAN_INVALID, "the CuPy array has no data; initialise it first");
+    }
     int64_t gpu;
     PyObject *memory;
-    if (tpy_take_address(tpy_get(pointer, "ptr"), &place->data) != TSPAN_OK ||
-        tpy_take_int(tpy_get(pointer, "device_id"), &gpu) != TSPAN_OK ||
-        !(memory = tpy_get(pointer, "mem"))) {
+    if (tpy_take_address(tpy_accessor_read(&pointer_address, pointer), &place->data) != TSPAN_OK ||
+        tpy_take_int(tpy_accessor_read(&pointer_gpu, pointer), &gpu) != TSPAN_OK ||
+        !(memory = tpy_accessor_read(&pointer_memory, pointer))) {
         return TPY_RAISED;
     }
     PyObject *kind = (PyObject *)Py_TYPE(memory);
@@ -58,13 +95,21 @@ static int32_t read_pointer(PyObject *pointer, tspan_buffer *place, uint32_t *fl
     return TSPAN_OK;
 }
 
+static PyObject *read_strides(PyObject *array) {
+    bool is_row_major;
+    if (tpy_take_bool(tpy_accessor_read(&array_is_row_major, array), &is_row_major) != TSPAN_OK) {
+        return NULL;
+    }
+    return is_row_major ? Py_NewRef(Py_None) : tpy_accessor_read(&array_strides, array);
+}
+
 static int32_t import_object(void *object, const tspan_request *request, tspan_tensor **tensor,
                              tspan_error *error) {
     (void)request;
     tspan_buffer place = {.size = sizeof place};
     tspan_owner owner = {.size = sizeof owner, .context = object, .release = tpy_release};
-    PyObject *pointer = tpy_get(object, "data");
-    int32_t status = read_pointer(pointer, &place, &owner.flags);
+    PyObject *pointer = tpy_accessor_read(&array_data, object);
+    int32_t status = pointer ? read_pointer(pointer, &place, &owner.flags, error) : TPY_RAISED;
     Py_XDECREF(pointer);
     tspan_stream_info stream = {sizeof stream, TSPAN_CUDA, .device_id = place.device_id};
     if (status != TSPAN_OK || (status = current_stream(&stream, error)) != TSPAN_OK) {
@@ -74,11 +119,14 @@ static int32_t import_object(void *object, const tspan_request *request, tspan_t
     owner.stream_context = stream.context;
     owner.stream_release = stream.release;
     tpy_refine_place(&place);
-    status = tpy_import_attributes(object, &place, &owner, tensor, error);
+    PyObject *shape = tpy_accessor_read(&array_shape, object);
+    PyObject *strides = shape ? read_strides(object) : NULL;
+    PyObject *descriptor = strides ? tpy_accessor_read(&array_dtype, object) : NULL;
+    status = tpy_import_attributes(shape, strides, descriptor, &place, &owner, tensor, error);
     if (status == TSPAN_OK) {
         Py_INCREF((PyObject *)object);
     } else {
-        stream.release(stream.context);
+        Py_XDECREF((PyObject *)stream.context);
     }
     return status;
 }
@@ -107,6 +155,24 @@ static PyObject *make_pointer(tspan_tensor *tensor, const tspan_info *info) {
     return memory ? PyObject_CallFunction(pointer_class, "NL", memory, (long long)-low) : NULL;
 }
 
+static PyObject *make_array(PyObject *shape, PyObject *descriptor, PyObject *pointer,
+                            PyObject *strides) {
+    if (!base_init) {
+        return PyObject_CallFunctionObjArgs(array_class, shape, descriptor, pointer, strides, NULL);
+    }
+    PyObject *nothing = PyTuple_New(0);
+    PyObject *array = nothing ? base_new((PyTypeObject *)array_class, nothing, NULL) : NULL;
+    PyObject *result = array ? PyObject_CallFunctionObjArgs(base_init, array, shape, descriptor,
+                                                            pointer, strides, NULL)
+                             : NULL;
+    if (!result) {
+        Py_CLEAR(array);
+    }
+    Py_XDECREF(result);
+    Py_XDECREF(nothing);
+    return array;
+}
+
 static int32_t export_tensor(tspan_tensor *tensor, void **object, tspan_error *error) {
     const tspan_info *info = tpy_core->tensor_info(tensor);
     PyObject *descriptor;
@@ -121,9 +187,7 @@ static int32_t export_tensor(tspan_tensor *tensor, void **object, tspan_error *e
         strides = info->flags & TSPAN_ROW_MAJOR ? Py_NewRef(Py_None)
                                                 : tpy_tuple_of(info->strides, info->ndim);
     }
-    PyObject *array = strides ? PyObject_CallFunctionObjArgs(array_class, shape, descriptor,
-                                                             pointer, strides, NULL)
-                              : NULL;
+    PyObject *array = strides ? make_array(shape, descriptor, pointer, strides) : NULL;
     Py_XDECREF(strides);
     Py_XDECREF(shape);
     Py_XDECREF(pointer);

@@ -9,21 +9,60 @@
 static PyObject *jax;
 static PyObject *config;
 static PyObject *from_dlpack;
-static PyObject *wrap_capsule; /* the function under from_dlpack, where this JAX has it */
 static atomic_bool gpu_is_usable;
+
+/* The public functions are Python wrappers that cost several times as much as the work. Where this
+ * JAX has the functions under them, those are called. */
+static PyObject *to_capsule;
+static PyObject *from_capsule;
+static PyObject *single_device_class;
 
 static int32_t load(tspan_error *error) {
     (void)error;
     bool found = (jax = PyImport_ImportModule("jax")) && (config = tpy_get(jax, "config")) &&
-                 (from_dlpack = tpy_find("jax.dlpack", "from_dlpack"));
-    wrap_capsule = Py_XNewRef(tpy_find_loaded("jaxlib._jax", "dlpack_managed_tensor_to_buffer"));
-    return found ? TSPAN_OK : TPY_RAISED;
+                 (from_dlpack = tpy_find("jax.dlpack", "from_dlpack")) &&
+                 (single_device_class = tpy_find("jax.sharding", "SingleDeviceSharding"));
+    if (!found) {
+        return TPY_RAISED;
+    }
+    to_capsule = Py_XNewRef(tpy_find_loaded("jaxlib._jax", "buffer_to_dlpack_managed_tensor"));
+    from_capsule = Py_XNewRef(tpy_find_loaded("jaxlib._jax", "dlpack_managed_tensor_to_buffer"));
+    return TSPAN_OK;
+}
+
+/* True for an array that is all on one CUDA GPU. JAX calls other makers' GPUs "gpu" too, so none
+ * counts until one is known to be CUDA's. */
+static bool is_on_one_gpu(PyObject *array) {
+    if (!atomic_load_explicit(&gpu_is_usable, memory_order_relaxed)) {
+        return false;
+    }
+    PyObject *sharding = tpy_get(array, "_sharding");
+    bool is_whole = sharding && (PyObject *)Py_TYPE(sharding) == single_device_class;
+    PyObject *platform = is_whole ? tpy_call_method(array, "platform") : NULL;
+    bool found = platform && PyUnicode_Check(platform) &&
+                 PyUnicode_CompareWithASCIIString(platform, "gpu") == 0;
+    Py_XDECREF(platform);
+    Py_XDECREF(sharding);
+    PyErr_Clear();
+    return found;
+}
+
+static int32_t import_from_gpu(PyObject *array, const tspan_request *request, tspan_tensor **tensor,
+                               tspan_error *error) {
+    tspan_owner terms = {.size = sizeof terms, .flags = TSPAN_READONLY};
+    tspan_stream stream = tpy_choose_stream(request, &terms.stream);
+    PyObject *capsule = PyObject_CallFunction(to_capsule, "OL", array, (long long)stream);
+    int32_t status = capsule ? tpy_import_capsule(capsule, &terms, tensor, error) : TPY_RAISED;
+    Py_XDECREF(capsule);
+    return status;
 }
 
 static int32_t import_object(void *object, const tspan_request *request, tspan_tensor **tensor,
                              tspan_error *error) {
-    /* The buffer is far the cheaper, but is only for the CPU and for NumPy's own types. */
-    int32_t status = tpy_import_buffer(object, TSPAN_READONLY, tensor, error);
+    /* Neither short way suits every array. The buffer is for the CPU and NumPy's own types. */
+    int32_t status = to_capsule && is_on_one_gpu(object)
+                         ? import_from_gpu(object, request, tensor, error)
+                         : tpy_import_buffer(object, TSPAN_READONLY, tensor, error);
     if (status == TSPAN_OK) {
         return status;
     }
@@ -32,6 +71,9 @@ static int32_t import_object(void *object, const tspan_request *request, tspan_t
     if (status == TPY_RAISED) {
         return tpy_catch(error, TSPAN_REFUSED,
                          "JAX cannot share this array (it may be sharded or deleted)");
+    }
+    if (status == TSPAN_OK && tpy_core->tensor_info(*tensor)->device_type == TSPAN_CUDA) {
+        atomic_store(&gpu_is_usable, true);
     }
     return status;
 }
@@ -73,25 +115,48 @@ static int32_t check(const tspan_info *info, tspan_error *error) {
     return TSPAN_OK;
 }
 
-/* On the CPU, from_dlpack spends most of its time failing to get a stream. This skips that. */
-static int32_t export_to_cpu(tspan_tensor *tensor, void **object, tspan_error *error) {
-    PyObject *devices = PyObject_CallMethod(jax, "local_devices", "Os", Py_None, "cpu");
-    PyObject *device = devices ? PySequence_GetItem(devices, 0) : NULL;
+static PyObject *find_device(const tspan_info *info) {
+    bool on_gpu = info->device_type == TSPAN_CUDA;
+    PyObject *devices =
+        PyObject_CallMethod(jax, "local_devices", "Os", Py_None, on_gpu ? "cuda" : "cpu");
+    PyObject *first = devices ? PySequence_GetItem(devices, 0) : NULL;
     Py_XDECREF(devices);
-    PyObject *capsule;
-    int32_t status = device ? tpy_export_legacy_capsule(tensor, &capsule, error) : TPY_RAISED;
-    if (status == TSPAN_OK) {
-        status = tpy_return(PyObject_CallFunction(wrap_capsule, "NOOOi", capsule, device, Py_None,
-                                                  Py_False, TSPAN_CPU),
-                            object);
+    if (!on_gpu) {
+        return first;
     }
-    Py_XDECREF(device);
-    return status;
+    PyObject *client = tpy_get(first, "client");
+    PyObject *device =
+        client ? PyObject_CallMethod(client, "device_from_local_hardware_id", "i", info->device_id)
+               : NULL;
+    Py_XDECREF(client);
+    Py_XDECREF(first);
+    return device;
+}
+
+static int32_t export_to_device(tspan_tensor *tensor, PyObject *device, void **object,
+                                tspan_error *error) {
+    int32_t device_type = tpy_core->tensor_info(tensor)->device_type;
+    tspan_stream stream = TSPAN_STREAM_UNSPECIFIED;
+    if (device_type == TSPAN_CUDA &&
+        tpy_take_int(tpy_call_method(device, "get_stream_for_external_ready_events"), &stream)) {
+        return TPY_RAISED;
+    }
+    PyObject *capsule;
+    int32_t status = tpy_export_legacy_capsule(tensor, stream, &capsule, error);
+    if (status != TSPAN_OK) {
+        return status;
+    }
+    PyObject *handle = stream ? PyLong_FromLongLong(stream) : Py_NewRef(Py_None);
+    return tpy_return(PyObject_CallFunction(from_capsule, "NONOi", capsule, device, handle,
+                                            Py_False, device_type),
+                      object);
 }
 
 static int32_t export_tensor(tspan_tensor *tensor, void **object, tspan_error *error) {
-    if (wrap_capsule && tpy_core->tensor_info(tensor)->device_type == TSPAN_CPU) {
-        int32_t status = export_to_cpu(tensor, object, error);
+    if (from_capsule) {
+        PyObject *device = find_device(tpy_core->tensor_info(tensor));
+        int32_t status = device ? export_to_device(tensor, device, object, error) : TPY_RAISED;
+        Py_XDECREF(device);
         if (status != TPY_RAISED || !PyErr_ExceptionMatches(PyExc_TypeError)) {
             return status;
         }

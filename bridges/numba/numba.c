@@ -7,13 +7,17 @@
 #include "cpython.h"
 
 static PyObject *cuda;
-static PyObject *from_interface;
+static PyObject *array_class;
+static PyObject *pointer_class;
+static PyObject *address_class;
 
 static int32_t load(tspan_error *error) {
     (void)error;
-    cuda = PyImport_ImportModule("numba.cuda");
-    from_interface = tpy_get(cuda, "from_cuda_array_interface");
-    return from_interface ? TSPAN_OK : TPY_RAISED;
+    bool found = (cuda = PyImport_ImportModule("numba.cuda")) &&
+                 (array_class = tpy_find("numba.cuda.cudadrv.devicearray", "DeviceNDArray")) &&
+                 (pointer_class = tpy_get(cuda, "MemoryPointer")) &&
+                 (address_class = tpy_find("ctypes", "c_void_p"));
+    return found ? TSPAN_OK : TPY_RAISED;
 }
 
 static int32_t read_current_gpu(int32_t *gpu) {
@@ -81,14 +85,46 @@ static int32_t import_object(void *object, const tspan_request *request, tspan_t
     if (status == TSPAN_OK) {
         /* The array's stream can be replaced, so it is held too. */
         owner.context = PyTuple_Pack(2, (PyObject *)object, stream ? stream : Py_None);
-        status = owner.context ? tpy_import_attributes(object, &place, &owner, tensor, error)
-                               : TPY_RAISED;
+        PyObject *shape = owner.context ? tpy_get(object, "shape") : NULL;
+        PyObject *strides = shape ? tpy_get(object, "strides") : NULL;
+        PyObject *descriptor = strides ? tpy_get(object, "dtype") : NULL;
+        status = tpy_import_attributes(shape, strides, descriptor, &place, &owner, tensor, error);
     }
     if (status != TSPAN_OK) {
         Py_XDECREF((PyObject *)owner.context);
     }
     Py_XDECREF(stream);
     return status;
+}
+
+/* An entry of cuda.gpus: the device, and a context manager that makes it current. */
+static PyObject *find_gpu(int32_t id) {
+    PyObject *gpus = tpy_get(cuda, "gpus");
+    PyObject *gpu = gpus ? PySequence_GetItem(gpus, id) : NULL;
+    Py_XDECREF(gpus);
+    return gpu;
+}
+
+/* as_cuda_array would cost twice as much, and give the memory to whichever GPU is current. */
+static PyObject *make_pointer(tspan_tensor *tensor, const tspan_info *info) {
+    int32_t id = info->device_id;
+    if (info->device_type == TSPAN_PINNED && read_current_gpu(&id) != TSPAN_OK) {
+        return NULL;
+    }
+    PyObject *gpu = find_gpu(id);
+    PyObject *context = tpy_call_method(gpu, "get_primary_context");
+    Py_XDECREF(gpu);
+    PyObject *address =
+        context ? PyObject_CallFunction(address_class, "L", (long long)(intptr_t)info->data) : NULL;
+    int64_t low;
+    int64_t high;
+    tpy_span_of(info, &low, &high);
+    PyObject *pointer = address
+                            ? PyObject_CallFunction(pointer_class, "ONLN", context, address,
+                                                    (long long)(high - low), tpy_keeper_of(tensor))
+                            : NULL;
+    Py_XDECREF(context);
+    return pointer;
 }
 
 static int32_t export_tensor(tspan_tensor *tensor, void **object, tspan_error *error) {
@@ -98,19 +134,20 @@ static int32_t export_tensor(tspan_tensor *tensor, void **object, tspan_error *e
     if (status != TSPAN_OK) {
         return status;
     }
-    PyObject *stream = info->stream > TSPAN_STREAM_PER_THREAD ? PyLong_FromLongLong(info->stream)
-                                                              : Py_NewRef(Py_None);
-    PyObject *interface = Py_BuildValue(
-        "{sNsNsNs(NO)sNsi}", "shape", tpy_tuple_of(info->shape, info->ndim), "strides",
-        tpy_tuple_of(info->strides, info->ndim), "typestr", tpy_get(descriptor, "str"), "data",
-        PyLong_FromVoidPtr(info->data), Py_False, "stream", stream, "version", 3);
-    if (!interface) {
-        return TPY_RAISED;
+    PyObject *pointer = info->count > 0 ? make_pointer(tensor, info) : Py_NewRef(Py_None);
+    PyObject *stream = NULL;
+    if (pointer) {
+        stream = info->stream > TSPAN_STREAM_PER_THREAD
+                     ? PyObject_CallMethod(cuda, "external_stream", "L", (long long)info->stream)
+                     : PyLong_FromLong(0);
     }
-    /* The last argument turns off Numba's host wait. */
-    return tpy_return(
-        PyObject_CallFunction(from_interface, "NNO", interface, tpy_keeper_of(tensor), Py_False),
-        object);
+    PyObject *array =
+        stream ? PyObject_CallFunction(array_class, "NNONO", tpy_tuple_of(info->shape, info->ndim),
+                                       tpy_tuple_of(info->strides, info->ndim), descriptor, stream,
+                                       pointer)
+               : NULL;
+    Py_XDECREF(pointer);
+    return tpy_return(array, object);
 }
 
 static int32_t allocate(const tspan_info *info, void **object, tspan_error *error) {
@@ -120,12 +157,10 @@ static int32_t allocate(const tspan_info *info, void **object, tspan_error *erro
         return status;
     }
     PyObject *make = tpy_get(cuda, "device_array");
-    PyObject *gpus = make ? tpy_get(cuda, "gpus") : NULL;
-    PyObject *gpu = gpus ? PySequence_GetItem(gpus, info->device_id) : NULL;
+    PyObject *gpu = make ? find_gpu(info->device_id) : NULL;
     PyObject *arguments =
         gpu ? Py_BuildValue("(NO)", tpy_tuple_of(info->shape, info->ndim), descriptor) : NULL;
     status = tpy_return(tpy_call_within(gpu, make, arguments), object);
-    Py_XDECREF(gpus);
     Py_XDECREF(make);
     return status;
 }

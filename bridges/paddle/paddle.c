@@ -9,6 +9,8 @@
 static PyObject *paddle;
 static const DLPackExchangeAPI *exchange;
 static bool built_for_cuda; /* without it, asking the table for a stream crashes */
+static tpy_accessor is_dense = {.name = "is_dense", .is_method = true};
+static tpy_accessor stop_gradient = {.name = "stop_gradient"};
 
 static int32_t load(tspan_error *error) {
     PyObject *module = PyImport_ImportModule("paddle");
@@ -19,6 +21,8 @@ static int32_t load(tspan_error *error) {
     }
     paddle = module;
     exchange = tpy_exchange_of(tensor_class);
+    tpy_accessor_bind(&is_dense, tensor_class);
+    tpy_accessor_bind(&stop_gradient, tensor_class);
     Py_DECREF(tensor_class);
     if (!exchange || !exchange->dltensor_from_py_object_no_sync) {
         return tpy_fail(error, TSPAN_FRAMEWORK,
@@ -31,9 +35,9 @@ static int32_t load(tspan_error *error) {
 static int32_t check_source(PyObject *object, const tspan_request *request, tspan_error *error) {
     bool dense;
     bool detached = true;
-    if (tpy_take_bool(tpy_call_method(object, "is_dense"), &dense) != TSPAN_OK ||
+    if (tpy_take_bool(tpy_accessor_read(&is_dense, object), &dense) != TSPAN_OK ||
         (!(request->flags & TSPAN_DETACH) &&
-         tpy_take_bool(tpy_get(object, "stop_gradient"), &detached) != TSPAN_OK)) {
+         tpy_take_bool(tpy_accessor_read(&stop_gradient, object), &detached) != TSPAN_OK)) {
         return TPY_RAISED;
     }
     if (!dense) {
@@ -57,12 +61,12 @@ static int32_t import_object(void *object, const tspan_request *request, tspan_t
     tspan_owner terms = {.size = sizeof terms};
     DLDevice device = managed->dl_tensor.device;
     if (device.device_type == kDLCUDA && built_for_cuda) {
-        terms.stream_release = tpy_stream_is_permanent;
         if (tpy_exchange_stream(exchange, device.device_id, &terms.stream) != TSPAN_OK) {
             status = tpy_catch(error, TSPAN_FRAMEWORK, "paddle");
             managed->deleter(managed);
             return status;
         }
+        terms.stream_release = tpy_permanent(terms.stream);
     }
     return tpy_import_managed(managed, &terms, tensor, error);
 }
@@ -131,8 +135,9 @@ static int32_t current_stream(tspan_stream_info *info, tspan_error *error) {
     }
     info->device_type = TSPAN_CUDA;
     info->device_id = gpu < 0 ? 0 : gpu;
-    info->release = tpy_stream_is_permanent;
-    return tpy_exchange_stream(exchange, info->device_id, &info->stream);
+    status = tpy_exchange_stream(exchange, info->device_id, &info->stream);
+    info->release = tpy_permanent(info->stream);
+    return status;
 }
 
 /* No uint16: Paddle takes that name for bfloat16, and would compute with the bits as such. */

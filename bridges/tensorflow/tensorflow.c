@@ -9,6 +9,7 @@ enum { DT_STRING = 7, DT_RESOURCE = 20, DT_VARIANT = 21 };
 
 static PyObject *to_dlpack;
 static PyObject *from_dlpack;
+static tpy_accessor type_number = {.name = "_datatype_enum", .is_method = true};
 
 /* The public functions are Python wrappers that cost as much as the work. Where this TensorFlow has
  * the functions under them, those are called. */
@@ -20,6 +21,8 @@ static int32_t load(tspan_error *error) {
     if (!(from_dlpack = tpy_find("tensorflow", "experimental.dlpack.from_dlpack"))) {
         return TPY_RAISED;
     }
+    tpy_accessor_bind(&type_number,
+                      tpy_find_loaded("tensorflow.python.framework.ops", "EagerTensor"));
     const char *native = "tensorflow.python.pywrap_tfe";
     from_capsule = Py_XNewRef(tpy_find_loaded(native, "TFE_FromDlpackCapsule"));
     context_module = Py_XNewRef(tpy_find_loaded("tensorflow.python.eager", "context"));
@@ -46,7 +49,7 @@ static int32_t import_object(void *object, const tspan_request *request, tspan_t
                              tspan_error *error) {
     (void)request;
     int64_t type;
-    if (tpy_take_int(tpy_call_method(object, "_datatype_enum"), &type) != TSPAN_OK) {
+    if (tpy_take_int(tpy_accessor_read(&type_number, object), &type) != TSPAN_OK) {
         return TPY_RAISED;
     }
     if (type == DT_STRING || type == DT_RESOURCE || type == DT_VARIANT) {
@@ -101,7 +104,7 @@ static PyObject *find_context(void) {
 
 static int32_t export_tensor(tspan_tensor *tensor, void **object, tspan_error *error) {
     PyObject *capsule;
-    int32_t status = tpy_export_legacy_capsule(tensor, &capsule, error);
+    int32_t status = tpy_export_legacy_capsule(tensor, TSPAN_STREAM_UNSPECIFIED, &capsule, error);
     if (status != TSPAN_OK) {
         return status;
     }

@@ -8,49 +8,15 @@
 #include <stdatomic.h>
 #include <string.h>
 
-/* A property or a method without arguments of torch's C base class. Calling its C function saves
- * the attribute look-up, which would cost more than the function. */
-typedef struct accessor {
-    const char *name;
-    bool is_method;
-    PyCFunction method;
-    getter get;
-    void *closure;
-} accessor;
-
-static accessor requires_grad = {.name = "requires_grad"};
-static accessor is_conj = {.name = "is_conj", .is_method = true};
-static accessor is_neg = {.name = "is_neg", .is_method = true};
-static accessor untyped_storage = {.name = "untyped_storage", .is_method = true};
+static tpy_accessor requires_grad = {.name = "requires_grad"};
+static tpy_accessor is_conj = {.name = "is_conj", .is_method = true};
+static tpy_accessor is_neg = {.name = "is_neg", .is_method = true};
+static tpy_accessor untyped_storage = {.name = "untyped_storage", .is_method = true};
 
 static const DLPackExchangeAPI *exchange;
 static PyObject *cuda_module;
 static PyObject *get_current_device; /* NULL unless torch was built for CUDA */
 static atomic_bool gpu_is_usable;
-
-static void accessor_resolve(accessor *self, PyTypeObject *base) {
-    for (PyMethodDef *m = PyType_GetSlot(base, Py_tp_methods); m && m->ml_name; m++) {
-        if (m->ml_flags == METH_NOARGS && strcmp(m->ml_name, self->name) == 0) {
-            self->method = m->ml_meth;
-        }
-    }
-    for (PyGetSetDef *g = PyType_GetSlot(base, Py_tp_getset); g && g->name; g++) {
-        if (strcmp(g->name, self->name) == 0) {
-            self->closure = g->closure;
-            self->get = g->get;
-        }
-    }
-}
-
-static PyObject *accessor_read(const accessor *self, PyObject *tensor) {
-    if (self->method) {
-        return self->method(tensor, NULL);
-    }
-    if (self->get) {
-        return self->get(tensor, self->closure);
-    }
-    return self->is_method ? tpy_call_method(tensor, self->name) : tpy_get(tensor, self->name);
-}
 
 static int32_t load_cuda(void) {
     bool built_for_cuda;
@@ -74,13 +40,10 @@ static int32_t load(tspan_error *error) {
         return TPY_RAISED;
     }
     exchange = PyType_Check(tensor_class) ? tpy_exchange_of(tensor_class) : NULL;
-    if (exchange) {
-        PyTypeObject *base = PyType_GetSlot((PyTypeObject *)tensor_class, Py_tp_base);
-        accessor_resolve(&requires_grad, base);
-        accessor_resolve(&is_conj, base);
-        accessor_resolve(&is_neg, base);
-        accessor_resolve(&untyped_storage, base);
-    }
+    tpy_accessor_bind(&requires_grad, tensor_class);
+    tpy_accessor_bind(&is_conj, tensor_class);
+    tpy_accessor_bind(&is_neg, tensor_class);
+    tpy_accessor_bind(&untyped_storage, tensor_class);
     Py_DECREF(tensor_class);
     if (!exchange || !exchange->dltensor_from_py_object_no_sync) {
         return tpy_fail(error, TSPAN_FRAMEWORK,
@@ -89,9 +52,10 @@ static int32_t load(tspan_error *error) {
     return load_cuda();
 }
 
-static int32_t read_flag(const accessor *query, PyObject *object, uint32_t flag, uint32_t *flags) {
+static int32_t read_flag(const tpy_accessor *query, PyObject *object, uint32_t flag,
+                         uint32_t *flags) {
     bool set = false;
-    int32_t status = tpy_take_bool(accessor_read(query, object), &set);
+    int32_t status = tpy_take_bool(tpy_accessor_read(query, object), &set);
     *flags |= set ? flag : 0;
     return status;
 }
@@ -112,7 +76,6 @@ static int32_t find_pinned(DLTensor *description, tspan_owner *owner) {
     }
     int64_t gpu;
     description->device.device_type = kDLCUDAHost;
-    owner->stream_release = tpy_stream_is_permanent;
     if (tpy_take_int(PyObject_CallNoArgs(get_current_device), &gpu) != TSPAN_OK) {
         return TPY_RAISED;
     }
@@ -150,7 +113,6 @@ static int32_t describe(PyObject *object, DLTensor *description, tspan_owner *ow
     }
     if (description->device.device_type == kDLCUDA) {
         owner->flags |= TSPAN_STREAM_ORDERED;
-        owner->stream_release = tpy_stream_is_permanent;
         return tpy_exchange_stream(exchange, description->device.device_id, &owner->stream);
     }
     return get_current_device ? find_pinned(description, owner) : TSPAN_OK;
@@ -160,14 +122,15 @@ static int32_t import_object(void *object, const tspan_request *request, tspan_t
                              tspan_error *error) {
     if (!(request->flags & TSPAN_DETACH)) {
         bool needs_gradients;
-        if (tpy_take_bool(accessor_read(&requires_grad, object), &needs_gradients) != TSPAN_OK) {
+        if (tpy_take_bool(tpy_accessor_read(&requires_grad, object), &needs_gradients) !=
+            TSPAN_OK) {
             return TPY_RAISED;
         }
         if (needs_gradients) {
             return tpy_refuse_gradients(error);
         }
     }
-    PyObject *storage = accessor_read(&untyped_storage, object);
+    PyObject *storage = tpy_accessor_read(&untyped_storage, object);
     if (!storage) {
         return tpy_catch(error, TSPAN_REFUSED,
                          "the torch tensor is not one strided block; try to_dense()");
@@ -176,6 +139,7 @@ static int32_t import_object(void *object, const tspan_request *request, tspan_t
     tspan_owner owner = {.size = sizeof owner, .context = storage, .release = tpy_release};
     int32_t status = describe(object, &description, &owner, error);
     if (status == TSPAN_OK) {
+        owner.stream_release = tpy_permanent(owner.stream);
         status = tpy_import_dltensor(&description, &owner, tensor, error);
     }
     if (status != TSPAN_OK) {
@@ -264,8 +228,9 @@ static int32_t current_stream(tspan_stream_info *info, tspan_error *error) {
     }
     info->device_type = TSPAN_CUDA;
     info->device_id = (int32_t)gpu;
-    info->release = tpy_stream_is_permanent;
-    return tpy_exchange_stream(exchange, info->device_id, &info->stream);
+    status = tpy_exchange_stream(exchange, info->device_id, &info->stream);
+    info->release = tpy_permanent(info->stream);
+    return status;
 }
 
 static const tpy_bridge BRIDGE = {

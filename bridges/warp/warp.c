@@ -44,7 +44,7 @@ static int32_t import_from_gpu(PyObject *object, PyObject *device, PyObject *int
                                .stream_release = stream.release};
     int32_t status = tpy_import_cai(object, interface, dtype, &terms, tensor, error);
     if (status != TSPAN_OK) {
-        stream.release(stream.context);
+        Py_XDECREF((PyObject *)stream.context);
     }
     return status;
 }
