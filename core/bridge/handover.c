@@ -178,10 +178,12 @@ static int32_t export_settled(const tspan_bridge_table *table, tspan_tensor *sou
                               const tspan_request *request, void **object, tspan_error *error) {
     tsi_handover handover = {.consumer = table->name};
     tspan_tensor *tensor;
-    TSI_TRY(tsi_require(source, request, &handover, &tensor, error));
+    TSI_TRY(tsi_require_borrowing(source, request, &handover, &tensor, error));
     const int32_t status = present(table, tensor, object, error);
     tsi_handover_end(&handover, request, status);
-    tspan_tensor_release(tensor);
+    if (tensor != source) {
+        tspan_tensor_release(tensor);
+    }
     return status;
 }
 

@@ -119,15 +119,15 @@ static int32_t bind_child(tspan_tensor *source, const tspan_request *request, bi
     return TSPAN_OK;
 }
 
-/* Hands over a tensor that meets the request. The usual case, in which nothing about it changes,
- * costs one reference. */
+/* Hands over a tensor that meets the request. In the usual case nothing about it changes, and the
+ * result is `source` itself, borrowed. */
 static inline int32_t bind(tspan_tensor *source, const tspan_request *request,
                            tsi_handover *handover, tspan_tensor **tensor, tspan_error *error) {
     const tspan_info *info = &source->info;
     const binding chosen = choose_binding(info, request);
     if (chosen.stream == info->stream && chosen.device_type == info->device_type &&
         chosen.flags == info->flags) {
-        *tensor = tspan_tensor_retain(source);
+        *tensor = source;
         return TSPAN_OK;
     }
     return bind_child(source, request, chosen, handover, tensor, error);
@@ -143,24 +143,21 @@ static int32_t adopt_keeper(tspan_tensor *fresh, const tspan_request *request,
     return TSPAN_OK;
 }
 
-/* Drops the caller's reference to a fresh tensor once the outcome is known. */
-static int32_t leave_fresh(tspan_tensor *fresh, const tspan_request *request,
-                           tsi_handover *handover, int32_t status) {
-    if (status != TSPAN_OK) {
-        tsi_handover_end(handover, request, status);
-        handover->hold = NULL;
-    }
-    tspan_tensor_release(fresh);
-    return status;
-}
-
+/* Takes the caller's reference to `fresh`, on failure too. */
 static int32_t bind_fresh(tspan_tensor *fresh, const tspan_request *request, tsi_handover *handover,
                           tspan_tensor **tensor, tspan_error *error) {
     int32_t status = adopt_keeper(fresh, request, handover, error);
     if (status == TSPAN_OK) {
         status = bind(fresh, request, handover, tensor, error);
     }
-    return leave_fresh(fresh, request, handover, status);
+    if (status != TSPAN_OK) {
+        tsi_handover_end(handover, request, status);
+        handover->hold = NULL;
+    }
+    if (status != TSPAN_OK || *tensor != fresh) {
+        tspan_tensor_release(fresh);
+    }
+    return status;
 }
 
 /* Decides between sharing, copying and refusing. `*copy` is NULL for sharing. */
@@ -184,12 +181,21 @@ static inline int32_t meet(tspan_tensor *source, const tspan_request *request,
     return tsi_request_copy(request, source, copy, error);
 }
 
-int32_t tsi_require(tspan_tensor *source, const tspan_request *request, tsi_handover *handover,
-                    tspan_tensor **tensor, tspan_error *error) {
+int32_t tsi_require_borrowing(tspan_tensor *source, const tspan_request *request,
+                              tsi_handover *handover, tspan_tensor **tensor, tspan_error *error) {
     tspan_tensor *copy;
     TSI_TRY(meet(source, request, handover, &copy, error));
     return copy ? bind_fresh(copy, request, handover, tensor, error)
                 : bind(source, request, handover, tensor, error);
+}
+
+int32_t tsi_require(tspan_tensor *source, const tspan_request *request, tsi_handover *handover,
+                    tspan_tensor **tensor, tspan_error *error) {
+    TSI_TRY(tsi_require_borrowing(source, request, handover, tensor, error));
+    if (*tensor == source) {
+        tspan_tensor_retain(source);
+    }
+    return TSPAN_OK;
 }
 
 int32_t tsi_require_fresh(tspan_tensor *source, const tspan_request *request,

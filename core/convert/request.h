@@ -30,6 +30,10 @@ typedef struct tsi_handover {
 int32_t tsi_require(tspan_tensor *source, const tspan_request *request, tsi_handover *handover,
                     tspan_tensor **tensor, tspan_error *error);
 
+/* The same, but a result that is `source` itself is not a new reference. */
+int32_t tsi_require_borrowing(tspan_tensor *source, const tspan_request *request,
+                              tsi_handover *handover, tspan_tensor **tensor, tspan_error *error);
+
 /* Call this once the outcome is known, while tsi_require's result is still held. */
 static inline void tsi_handover_end(const tsi_handover *handover, const tspan_request *request,
                                     int32_t status) {
