@@ -123,9 +123,6 @@ PyObject *tpy_tuple_of(const int64_t *values, int32_t count);
 int32_t tpy_read_axes(PyObject *sequence, const char *name, int64_t *values, int32_t *count,
                       tspan_error *error);
 
-/* An opaque object that holds a new reference to the tensor, as a base for a framework's array. */
-PyObject *tpy_keeper_of(tspan_tensor *tensor);
-
 /* The `stream_release` for a stream that its framework never destroys. A default one needs none. */
 void (*tpy_permanent(tspan_stream stream))(void *context);
 
@@ -225,6 +222,9 @@ int32_t tpy_export_legacy_capsule(tspan_tensor *tensor, tspan_stream stream, PyO
 /* An object with __dlpack__ and __dlpack_device__ that holds the tensor, and orders the stream that
  * it is given. `flags` are those of each export's request. */
 PyObject *tpy_lender_of(tspan_tensor *tensor, uint32_t flags);
+
+/* An object that holds a new reference to the tensor, as a base for a framework's array. */
+PyObject *tpy_keeper_of(tspan_tensor *tensor);
 
 /* ---- Array interfaces (interface.c) and buffers (buffer.c) --------------------------------- */
 

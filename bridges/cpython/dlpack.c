@@ -83,11 +83,13 @@ int32_t tpy_import_capsule(PyObject *capsule, const tspan_owner *terms, tspan_te
                            tspan_error *error) {
     const char *name = PyCapsule_CheckExact(capsule) ? PyCapsule_GetName(capsule) : NULL;
     bool versioned = name && strcmp(name, VERSIONED) == 0;
-    if (name && strncmp(name, "used_dltensor", strlen("used_dltensor")) == 0) {
+    bool legacy = name && !versioned && strcmp(name, LEGACY) == 0;
+    if (name && !versioned && !legacy &&
+        strncmp(name, "used_dltensor", strlen("used_dltensor")) == 0) {
         return tpy_fail(error, TSPAN_INVALID,
                         "the DLPack capsule has been used already; each can be imported once");
     }
-    if (!versioned && (!name || strcmp(name, LEGACY) != 0)) {
+    if (!versioned && !legacy) {
         return tpy_fail(error, TSPAN_NOT_A_TENSOR,
                         "expected a capsule named 'dltensor_versioned' or 'dltensor'");
     }

@@ -1,4 +1,5 @@
-/* A minimal DLPack producer, for consumers that take no bare capsule. */
+/* The object that holds a tensor for a framework. It is a minimal DLPack producer too, for
+ * consumers that take no bare capsule. */
 #include "cpython.h"
 
 typedef struct lender {
@@ -107,10 +108,14 @@ PyObject *tpy_lender_of(tspan_tensor *tensor, uint32_t flags) {
     if (!type) {
         type = make_type();
     }
-    lender *self = type ? (lender *)PyType_GenericAlloc((PyTypeObject *)type, 0) : NULL;
+    lender *self = type ? PyObject_New(lender, (PyTypeObject *)type) : NULL;
     if (self) {
         self->tensor = tpy_core->tensor_retain(tensor);
         self->flags = flags;
     }
     return (PyObject *)self;
+}
+
+PyObject *tpy_keeper_of(tspan_tensor *tensor) {
+    return tpy_lender_of(tensor, 0);
 }

@@ -5,8 +5,6 @@
 
 #define NAME_SLOTS 128 /* far more than the names that any one bridge uses */
 
-static const char KEEPER_NAME[] = "tensorspan.tensor";
-
 PyObject *tpy_name(const char *name) {
     static struct {
         const char *name;
@@ -185,18 +183,6 @@ int32_t tpy_read_axes(PyObject *sequence, const char *name, int64_t *values, int
     }
     *count = (int32_t)length;
     return TSPAN_OK;
-}
-
-static void keeper_destroy(PyObject *keeper) {
-    tpy_core->tensor_release(PyCapsule_GetPointer(keeper, KEEPER_NAME));
-}
-
-PyObject *tpy_keeper_of(tspan_tensor *tensor) {
-    PyObject *keeper = PyCapsule_New(tensor, KEEPER_NAME, keeper_destroy);
-    if (keeper) {
-        tpy_core->tensor_retain(tensor);
-    }
-    return keeper;
 }
 
 static void keep_nothing(void *context) {

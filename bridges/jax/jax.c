@@ -15,13 +15,11 @@ static atomic_bool gpu_is_usable;
  * JAX has the functions under them, those are called. */
 static PyObject *to_capsule;
 static PyObject *from_capsule;
-static PyObject *single_device_class;
 
 static int32_t load(tspan_error *error) {
     (void)error;
     bool found = (jax = PyImport_ImportModule("jax")) && (config = tpy_get(jax, "config")) &&
-                 (from_dlpack = tpy_find("jax.dlpack", "from_dlpack")) &&
-                 (single_device_class = tpy_find("jax.sharding", "SingleDeviceSharding"));
+                 (from_dlpack = tpy_find("jax.dlpack", "from_dlpack"));
     if (!found) {
         return TPY_RAISED;
     }
@@ -30,28 +28,33 @@ static int32_t load(tspan_error *error) {
     return TSPAN_OK;
 }
 
-/* True for an array that is all on one CUDA GPU. JAX calls other makers' GPUs "gpu" too, so none
- * counts until one is known to be CUDA's. */
-static bool is_on_one_gpu(PyObject *array) {
-    if (!atomic_load_explicit(&gpu_is_usable, memory_order_relaxed)) {
-        return false;
+/* The one shard of an array that is all on one CUDA GPU, else NULL with no exception set. JAX calls
+ * other makers' GPUs "gpu" too, so none counts until one is known to be CUDA's. An export of the
+ * array itself, unlike the shard's, would not outlast its delete(). */
+static PyObject *find_gpu_shard(PyObject *array) {
+    if (!to_capsule || !atomic_load_explicit(&gpu_is_usable, memory_order_relaxed)) {
+        return NULL;
     }
+    int64_t devices = 0;
     PyObject *sharding = tpy_get(array, "_sharding");
-    bool is_whole = sharding && (PyObject *)Py_TYPE(sharding) == single_device_class;
-    PyObject *platform = is_whole ? tpy_call_method(array, "platform") : NULL;
-    bool found = platform && PyUnicode_Check(platform) &&
-                 PyUnicode_CompareWithASCIIString(platform, "gpu") == 0;
+    tpy_take_int(tpy_get(sharding, "num_devices"), &devices);
+    PyObject *shard = devices == 1 ? tpy_call_method(array, "_fully_replicated_shard") : NULL;
+    PyObject *platform = tpy_call_method(shard, "platform");
+    if (!platform || !PyUnicode_Check(platform) ||
+        PyUnicode_CompareWithASCIIString(platform, "gpu") != 0) {
+        PyErr_Clear();
+        Py_CLEAR(shard);
+    }
     Py_XDECREF(platform);
     Py_XDECREF(sharding);
-    PyErr_Clear();
-    return found;
+    return shard;
 }
 
-static int32_t import_from_gpu(PyObject *array, const tspan_request *request, tspan_tensor **tensor,
+static int32_t import_from_gpu(PyObject *shard, const tspan_request *request, tspan_tensor **tensor,
                                tspan_error *error) {
     tspan_owner terms = {.size = sizeof terms, .flags = TSPAN_READONLY};
     tspan_stream stream = tpy_choose_stream(request, &terms.stream);
-    PyObject *capsule = PyObject_CallFunction(to_capsule, "OL", array, (long long)stream);
+    PyObject *capsule = PyObject_CallFunction(to_capsule, "OL", shard, (long long)stream);
     int32_t status = capsule ? tpy_import_capsule(capsule, &terms, tensor, error) : TPY_RAISED;
     Py_XDECREF(capsule);
     return status;
@@ -60,9 +63,10 @@ static int32_t import_from_gpu(PyObject *array, const tspan_request *request, ts
 static int32_t import_object(void *object, const tspan_request *request, tspan_tensor **tensor,
                              tspan_error *error) {
     /* Neither short way suits every array. The buffer is for the CPU and NumPy's own types. */
-    int32_t status = to_capsule && is_on_one_gpu(object)
-                         ? import_from_gpu(object, request, tensor, error)
-                         : tpy_import_buffer(object, TSPAN_READONLY, tensor, error);
+    PyObject *shard = find_gpu_shard(object);
+    int32_t status = shard ? import_from_gpu(shard, request, tensor, error)
+                           : tpy_import_buffer(object, TSPAN_READONLY, tensor, error);
+    Py_XDECREF(shard);
     if (status == TSPAN_OK) {
         return status;
     }
