@@ -36,7 +36,7 @@ DIRECT = {
 }
 
 READ_ONLY = {"jax", "tensorflow", "arrow"}
-CALLS = 300
+CALLS = 100
 
 
 def load(names: Iterable[str]) -> dict[str, Any]:
@@ -57,7 +57,7 @@ def time_statements(statements: Iterable[str], names: Mapping[str, Any]) -> dict
             timer.timeit(1)
             timers[statement] = timer
     rivals = {text: lambda timer=timer: timer.timeit(CALLS) for text, timer in timers.items()}
-    turns = race(rivals, rounds=21, clock=time.perf_counter)
+    turns = race(rivals, rounds=61, clock=time.perf_counter)
     return {statement: seconds / CALLS for statement, seconds in turns.items()}
 
 

@@ -32,7 +32,9 @@ def jax():
 
 @pytest.fixture(scope="session")
 def warp():
-    return require("warp")
+    module = require("warp")
+    module.init()
+    return module
 
 
 @pytest.fixture(scope="session")
@@ -43,3 +45,8 @@ def tensorflow():
 @pytest.fixture(scope="session")
 def ml_dtypes():
     return require("ml_dtypes")
+
+
+@pytest.fixture(scope="session")
+def tvm_ffi():
+    return require("tvm_ffi")

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import textwrap
 import weakref
+from pathlib import Path
 
 import numpy as np
 
@@ -117,8 +118,10 @@ def watched(count=16, dtype=np.float32):
 
 
 def run_script(source):
-    """Runs Python source in a new process, which must end cleanly, and gives what it printed."""
+    """Runs source in a new process in this folder. It must end cleanly. Gives what it printed."""
     command = [sys.executable, "-c", textwrap.dedent(source)]
-    result = subprocess.run(command, capture_output=True, text=True, timeout=300, check=False)
+    result = subprocess.run(
+        command, cwd=Path(__file__).parent, capture_output=True, text=True, timeout=300, check=False
+    )
     assert result.returncode == 0, result.stderr
     return result.stdout

@@ -1,3 +1,4 @@
+import contextlib
 import gc
 
 import numpy as np
@@ -80,6 +81,17 @@ def test_memory_outlasts_delete(jax):
     assert shared.all()
     with pytest.raises(BufferError, match="deleted"):
         ts.view(source)
+
+
+def test_donation_overwrites_nothing_that_is_shared(jax):
+    add_one = jax.jit(lambda array: array + 1, donate_argnums=0)
+    theirs, ours = jax.numpy.zeros(1024), aligned(np.zeros(1024), np.float32)
+    borrowed, lent = ts.to(theirs, "numpy"), ts.to(ours, "jax")
+    for array in theirs, lent:
+        with contextlib.suppress(jax.errors.JaxRuntimeError):
+            add_one(array).block_until_ready()
+    assert not borrowed.any()
+    assert not ours.any()
 
 
 def test_a_tracer_is_refused(jax):

@@ -1,9 +1,9 @@
 """Releases: in loops, on other threads, and while the interpreter ends."""
 
 import concurrent.futures
+import gc
 import sys
 import weakref
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,16 +11,17 @@ import tensorspan as ts
 from producers import run_script
 
 
-@pytest.mark.parametrize("target", ["numpy", "torch", "paddle", "warp"])
+@pytest.mark.parametrize("target", ["numpy", "torch", "paddle", "warp", "jax", "tensorflow"])
 def test_fresh_tensors_in_a_loop_do_not_pile_up(request, target):
     if target != "numpy":
         request.getfixturevalue(target)
     live = weakref.WeakValueDictionary()
     for turn in range(100):
         source = live[turn] = np.empty(8 << 20, np.uint8)
-        shared = ts.to(source, target)
+        shared = ts.to(source[-source.ctypes.data % 64 :], target)
         assert len(live) <= 2
     del source, shared
+    gc.collect(0)  # JAX drops its references when Python collects
     assert not list(live)
 
 
@@ -48,10 +49,9 @@ def test_recognising_imports_nothing():
 
 
 # Starts a thread that Python knows nothing of, which calls the deleter of a tensor's DLPack export.
-C_THREAD = f"""
-    import ctypes, sys
+C_THREAD = """
+    import ctypes
     import tensorspan as ts
-    sys.path.insert(0, {str(Path(__file__).parent)!r})
     from producers import Versioned
 
     libc = ctypes.CDLL(None)

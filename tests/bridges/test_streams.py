@@ -10,7 +10,7 @@ import weakref
 import numpy as np
 import pytest
 import tensorspan as ts
-from producers import MISSING, CudaArray, Managed
+from producers import MISSING, CudaArray, Managed, run_script
 
 CUDA, PINNED, MANAGED = 2, 3, 13
 BYTES = 16
@@ -171,7 +171,7 @@ def test_export_orders_the_stream_that_dlpack_is_given():
 def test_copy_to_the_host_is_complete_on_return():
     stream = new_stream()
     source = busy_array(stream, stream)
-    with pytest.raises(BufferError, match="device|copy"):
+    with pytest.raises(BufferError, match="on device cuda:0"):
         ts.to(source, "numpy")
     assert ts.to(source, "numpy", device="cpu").tolist() == [7] * BYTES
 
@@ -197,6 +197,49 @@ def test_a_cpu_build_says_that_it_cannot_use_cuda(torch):
 
 def test_device_comes_from_the_pointer():
     assert ts.view(CudaArray(allocate(gpu=1))).device == "cuda:1"
+
+
+def test_a_new_thread_keeps_to_the_tensors_gpu():
+    printed = run_script("""
+        import threading
+        from test_streams import CudaArray, allocate, fake, ts
+        box = [ts.view(CudaArray(allocate(gpu=1)))]
+
+        def work():
+            view = box.pop()
+            print(view.stream.query(), ts.copy(view).device, ts.to(view, "numpy", device="cpu"))
+
+        thread = threading.Thread(target=work)
+        thread.start()
+        thread.join()
+        print(ts.collect(wait=True), *map(fake.fake_cuda_count, (b"contexts 0", b"misuses")))
+    """)
+    assert printed == "True cuda:1 [0. 0. 0. 0.]\n0 0 0\n"
+
+
+def test_cuda_works_in_a_child_only_if_the_parent_has_not_used_it():
+    printed = run_script("""
+        import os, weakref
+        from test_streams import CudaArray, allocate, np, ts
+
+        def use_cuda_in_a_child(inherited):
+            if os.fork() == 0:
+                try:
+                    print(ts.copy(inherited, "cuda").device, flush=True)
+                except RuntimeError as error:
+                    print("refused" if "spawn" in str(error) else error, flush=True)
+                inherited.close()
+                os._exit(0)
+            os.wait()
+
+        use_cuda_in_a_child(ts.view(ts.to(np.zeros(4), "numpy", copy=True)))
+        source = CudaArray(allocate())
+        weakref.finalize(source, print, "freed", flush=True)
+        view = ts.view(source)
+        del source
+        use_cuda_in_a_child(view)
+    """)
+    assert printed == "cuda:0\nrefused\nfreed\n"
 
 
 @pytest.mark.parametrize("address", [0, None, 0xBAD0])

@@ -15,6 +15,10 @@ cupy = pytest.importorskip("cupy")
 jax = pytest.importorskip("jax")
 cuda = pytest.importorskip("numba.cuda")
 
+# numba-cuda 0.30 cannot compile a kernel without this name, which NumPy 2.5 has dropped.
+if not hasattr(np, "row_stack"):
+    np.row_stack = lambda arrays: np.vstack(arrays)
+
 COUNT = 1024
 SPIN_CYCLES = 20_000_000  # about 10 ms
 
@@ -134,6 +138,7 @@ class Numba:
     def __init__(self):
         self.side = cupy.cuda.Stream(non_blocking=True)
         self.stream = cuda.external_stream(self.side.ptr)
+        self.stream.owner = self.side  # an external stream does not keep its handle alive
 
     def on_stream(self):
         return cuda.defer_cleanup()  # Numba's frees wait for the whole device

@@ -1,5 +1,7 @@
 """Layouts, types and places on a real GPU, and consumers that know nothing of tensorspan."""
 
+import contextlib
+import ctypes
 import itertools
 import subprocess
 import sys
@@ -7,7 +9,7 @@ import sys
 import numpy as np
 import pytest
 import tensorspan as ts
-from handover_frameworks import COUNT, FRAMEWORKS, CuPy, cuda, cupy, jax, numba_copy, torch
+from handover_frameworks import COUNT, FRAMEWORKS, Bare, CuPy, cuda, cupy, jax, numba_copy, torch
 
 pytestmark = pytest.mark.filterwarnings("ignore:Grid size")
 
@@ -57,6 +59,11 @@ def test_layouts_are_shared_or_refused_and_then_copied(target, pick, refused_by)
         np.testing.assert_array_equal(download(result + 1), source.get() + 1)
 
 
+def test_a_negative_stride_is_named():
+    with pytest.raises(BufferError, match="axis 0"):
+        ts.to(cupy.arange(3.0)[::-1], "torch")
+
+
 def test_cupy_strides_are_never_rounded():
     block = cupy.array(np.array([(1, 0), (2, 0), (3, 0)], "f4,u1").view("u1"))
     source = cupy.ndarray((3,), "float32", block.data, (5,))
@@ -86,6 +93,21 @@ def test_bfloat16(target):
     assert shared.dtype.name == "bfloat16"
     back = ts.to(shared, "torch", ignore_readonly=True)
     assert (back.dtype, back.data_ptr()) == (torch.bfloat16, source.data_ptr())
+
+
+def test_bfloat16_by_cai_is_never_float16():
+    source = torch.ones(2, dtype=torch.bfloat16, device="cuda")
+    assert ts.view(source).__cuda_array_interface__["typestr"] == "<V2"
+    with pytest.raises(BufferError, match="V2"):
+        ts.view(Bare(source))
+
+
+def test_gradients_need_detach():
+    weight = torch.ones(2, device="cuda", requires_grad=True)
+    with pytest.raises(BufferError, match="detach=True"):
+        ts.to(weight, "cupy")
+    assert ts.to(weight, "cupy", detach=True).data.ptr == weight.data_ptr()
+    assert weight.requires_grad
 
 
 def test_lazy_conjugate_is_refused_or_applied():
@@ -119,7 +141,49 @@ def test_pinned_memory():
     assert ts.to(source, "numba").copy_to_host().tolist() == [1, 2, 3, 4]
 
 
-def test_managed_memory():
+def test_jax_and_pinned_memory():
+    ts.view(jax.numpy.ones(1))
+    place = jax.sharding.SingleDeviceSharding(jax.devices()[0], memory_kind="pinned_host")
+    source = jax.device_put(jax.numpy.arange(4.0), place)
+    assert ts.view(source).device == "pinned"
+    assert ts.to(source, "numpy").tolist() == [0, 1, 2, 3]
+    pinned = torch.arange(4.0).pin_memory()
+    assert ts.to(pinned, "jax").unsafe_buffer_pointer() == pinned.data_ptr()
+
+
+def test_jax_arrays_on_the_cpu_or_deleted_are_told_from_the_rest():
+    on_gpu = jax.numpy.ones(1 << 20)
+    shared = ts.to(on_gpu, "cupy", ignore_readonly=True)
+    assert ts.view(jax.device_put(on_gpu, jax.devices("cpu")[0])).device == "cpu"
+    on_gpu.delete()
+    jax.numpy.zeros(1 << 20).block_until_ready()
+    assert shared.all()
+    with pytest.raises(BufferError, match="deleted"):
+        ts.view(on_gpu)
+
+
+def test_donation_overwrites_nothing_that_is_shared():
+    add_one = jax.jit(lambda array: array + 1, donate_argnums=0)
+    theirs, ours = jax.numpy.zeros(1024), cupy.zeros(1024, "float32")
+    borrowed, lent = ts.to(theirs, "cupy", ignore_readonly=True), ts.to(ours, "jax")
+    for array in theirs, lent:
+        with contextlib.suppress(jax.errors.JaxRuntimeError):
+            add_one(array).block_until_ready()
+    assert not borrowed.any()
+    assert not ours.any()
+
+
+@pytest.mark.parametrize("target", ["cupy", "jax", "numba"])
+def test_managed_memory_is_shared(target):
+    with cupy.cuda.using_allocator(cupy.cuda.malloc_managed):
+        source = cupy.arange(COUNT, dtype="float32")
+    consumer = FRAMEWORKS[target]()
+    shared = ts.to(source, target)
+    assert consumer.address(shared) == source.data.ptr
+    np.testing.assert_array_equal(consumer.download(consumer.clone(shared)), np.arange(COUNT))
+
+
+def test_managed_memory_is_cuda_to_torch_and_cpu_to_numpy():
     with cupy.cuda.using_allocator(cupy.cuda.malloc_managed):
         source = cupy.arange(4.0)
     assert ts.view(source).device == "managed"
@@ -138,6 +202,28 @@ def test_numba_arrays_that_the_host_can_reach(make, device):
     source[:] = range(4)
     assert ts.view(source).device == device
     assert ts.to(source[1:], "cupy").tolist() == [1, 2, 3]
+
+
+@pytest.mark.parametrize("name", FRAMEWORKS)
+def test_a_c_caller_can_allocate_in_the_framework(name):
+    core = ctypes.CDLL("libtensorspan.so.1")
+    bridge, tensor, made = ctypes.c_void_p(), ctypes.c_void_p(), ctypes.py_object()
+    error = ctypes.create_string_buffer(1024)
+    shape, float32 = (ctypes.c_int64 * 2)(2, 3), 0x12002
+    on_gpu = (ctypes.c_int32 * 8)(32, 0, 0, 0, 0, 2, 0, 0)
+    assert core.tspan_bridge_open(name.encode(), ctypes.byref(bridge), error) == 0
+    status = core.tspan_bridge_empty(bridge, shape, 2, float32, on_gpu, ctypes.byref(tensor), error)
+    assert status == 0, error[8:]
+    assert core.tspan_bridge_export(bridge, tensor, None, ctypes.byref(made), error) == 0
+    core.tspan_tensor_release(tensor)
+    array = made.value
+    core.tspan_bridge_release(bridge, made)
+    view = ts.view(array)
+    assert (ts.framework_of(array), view.shape, view.device) == (name, (2, 3), "cuda:0")
+
+
+def by_tvm_ffi(tensor):
+    return cupy.from_dlpack(pytest.importorskip("tvm_ffi").from_dlpack(tensor))
 
 
 def by_numba_kernel(tensor):
@@ -162,6 +248,7 @@ CONSUMERS = {
     "jax.from_dlpack": ("jax", jax.dlpack.from_dlpack),
     "numba.as_cuda_array": ("numba", cuda.as_cuda_array),
     "numba kernel": ("numba", by_numba_kernel),
+    "tvm_ffi.from_dlpack": ("cupy", by_tvm_ffi),
     "StridedMemoryView": ("cupy", by_strided_memory_view),
 }
 
@@ -191,3 +278,27 @@ else:
 """
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert (result.returncode, result.stdout) == (0, "[0.0, 1.0, 2.0, 3.0]\n0\n"), result.stderr
+
+
+def test_fork_after_cuda_is_an_error_and_frees_nothing():
+    script = """
+import os, cupy, tensorspan as ts
+class Noisy:
+    def __init__(self):
+        self.array = cupy.arange(4.0)
+        self.__cuda_array_interface__ = self.array.__cuda_array_interface__
+    def __del__(self):
+        print("freed", flush=True)
+view = ts.view(Noisy())
+if os.fork() == 0:
+    try:
+        ts.copy(view, "cpu")
+    except RuntimeError as error:
+        print("spawn" in str(error), flush=True)
+    view.close()
+    os._exit(0)
+print(os.wait()[1], ts.to(view, "numpy", device="cpu").tolist(), flush=True)
+view.close()
+"""
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert result.stdout == "True\n0 [0.0, 1.0, 2.0, 3.0]\nfreed\n", result.stderr
