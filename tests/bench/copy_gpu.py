@@ -7,6 +7,8 @@ import numpy as np
 import tensorspan as ts
 from timing import duration, race, table
 
+RIVALS = ("ours", "torch", "cupy")
+
 SQUARE = (16384, 16384)
 ODD = (16381, 16387)
 FRAMES = (64, 1080, 1920, 3)
@@ -100,13 +102,14 @@ def layout_row(torch, cupy, name, dtype, shape, view):
     size = "x".join(map(str, shape)) if len(shape) < 8 else f"2^{len(shape)}"
     return (
         f"{name}, {dtype} {size}",
-        *(duration(times[rival]) for rival in ("ours", "torch", "cupy")),
+        *(duration(times[rival]) for rival in RIVALS),
         f"{times['plain'] / times['ours']:.0%}",
         speed_up(times),
     )
 
 
 def speed_up(times):
+    """Over the faster of the two others."""
     return f"{min(times['torch'], times['cupy']) / times['ours']:.1f}x"
 
 
@@ -114,6 +117,7 @@ def link_rows(torch, cupy, mebibytes):
     host = np.random.default_rng(0).random((mebibytes * 32, 8192), np.float32)
     array = cupy.asarray(host)
     host_tensor, tensor = torch.from_numpy(host), torch.from_dlpack(array)
+    pinned = host_tensor.pin_memory()
     cases = {
         "pageable to the GPU": (
             lambda: ts.copy(host, "cuda"),
@@ -131,14 +135,46 @@ def link_rows(torch, cupy, mebibytes):
             lambda: array.get(out=host),
         ),
     }
+    if mebibytes > 100:
+        cases["pageable, transposed, to the GPU"] = (
+            lambda: ts.copy(host.T, "cuda"),
+            lambda: host_tensor.T.cuda().contiguous(),
+            lambda: cupy.ascontiguousarray(cupy.asarray(host.T)),
+        )
+        cases["pinned to the GPU"] = (
+            lambda: ts.copy(pinned, "cuda"),
+            lambda: pinned.cuda(),
+            lambda: array.set(pinned.numpy()),
+        )
     for name, rivals in cases.items():
         times = race(
-            dict(zip(("ours", "torch", "cupy"), rivals, strict=True)),
+            dict(zip(RIVALS, rivals, strict=True)),
             rounds=3 if mebibytes > 100 else 15,
             settle=torch.cuda.synchronize,
         )
         rates = (f"{host.nbytes / seconds / 1e9:.1f} GB/s" for seconds in times.values())
         yield f"{name}, {mebibytes} MiB", *rates, speed_up(times)
+
+
+def call_rows(torch, cupy):
+    array = noise(torch, cupy, "float32", (64, 64))
+    tensor, host = torch.from_dlpack(array), array.get()
+    turned, turned_array, host_tensor = tensor.T, array.T, torch.from_numpy(host)
+    cases = {
+        "allocate and free": (
+            lambda: ts.empty((64, 64), "float32", "cuda"),
+            lambda: torch.empty((64, 64), device="cuda"),
+            lambda: cupy.empty((64, 64), "float32"),
+        ),
+        "transpose": (lambda: ts.copy(turned), turned.contiguous, lambda: turned_array.copy("C")),
+        "upload": (lambda: ts.copy(host, "cuda"), host_tensor.cuda, lambda: cupy.asarray(host)),
+        "download": (lambda: ts.copy(tensor, "cpu"), tensor.cpu, array.get),
+    }
+    for name, rivals in cases.items():
+        times = race(
+            dict(zip(RIVALS, rivals, strict=True)), calls=200, settle=torch.cuda.synchronize
+        )
+        yield name, *map(duration, times.values()), speed_up(times)
 
 
 def main():
@@ -161,6 +197,11 @@ def main():
         f"Copies between the host and a GPU ({card})",
         ("Route", "tensorspan", "torch", "CuPy", "Speed-up"),
         (row for size in (512, 16, 2) for row in link_rows(torch, cupy, size)),
+    )
+    table(
+        f"Calls on 16 KiB ({card})",
+        ("Call", "tensorspan", "torch", "CuPy", "Speed-up"),
+        call_rows(torch, cupy),
     )
 
 

@@ -25,7 +25,7 @@
     static void run_block(const type *job, uint32_t block)
 
 #define EACH_THREAD(call)                                                                          \
-    for (uint32_t thread = 0; thread < fake_block.threads; thread++) {                              \
+    for (uint32_t thread = 0; thread < fake_block.threads; thread++) {                             \
         call;                                                                                      \
     }
 

@@ -31,16 +31,20 @@ def noise(*shape, dtype=torch.uint8, device="cuda"):
 
 
 @pytest.mark.parametrize(
-    ("cases", "most_items", "staging"),
-    [(3000, 2000, 1 << 27), (1500, 100_000, 1 << 27), (150, 1_000_000, 1 << 20)],
+    ("first_seed", "cases", "most_items", "staging"),
+    [
+        (0, 6000, 2000, 1 << 27),
+        (100_000, 3000, 100_000, 1 << 27),
+        (200_000, 300, 1_000_000, 1 << 20),
+    ],
 )
-def test_random_layouts(cases, most_items, staging):
-    result = run(RANDOM, most_items, cases, most_items, TENSORSPAN_STAGING_BYTES=str(staging))
+def test_random_layouts(first_seed, cases, most_items, staging):
+    result = run(RANDOM, first_seed, cases, most_items, TENSORSPAN_STAGING_BYTES=str(staging))
     assert result.returncode == 0, result.stderr
     assert f"{cases} cases match" in result.stdout
 
 
-@pytest.mark.parametrize(("tool", "cases"), [("memcheck", 1500), ("racecheck", 150)])
+@pytest.mark.parametrize(("tool", "cases"), [("memcheck", 3000), ("racecheck", 300)])
 def test_random_layouts_under_the_sanitizer(tool, cases):
     if not shutil.which("compute-sanitizer"):
         pytest.skip("needs compute-sanitizer")
@@ -81,8 +85,7 @@ def test_a_transposition_crosses_the_link_in_several_slabs(pinned):
 
 def test_memory_that_is_pinned_but_labelled_cpu_is_not_staged():
     script = """if True:
-        import sys, numpy as np, tensorspan as ts
-        import ctypes
+        import ctypes, sys, numpy as np, tensorspan as ts
         pinned = ts.empty(1 << 23, "uint8", "pinned")
         registered = np.ones(1 << 24, np.uint8)
         ts.copy(np.asarray(pinned), "cuda")

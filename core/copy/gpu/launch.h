@@ -7,7 +7,10 @@
 #include "copy/gpu/kernels/arguments.h"
 #include "copy/plan.h"
 
-enum { TSI_WARP = 32, TSI_CACHE_LINE = 128 };
+enum {
+    TSI_WARP = 32,
+    TSI_GPU_LINE = 128, /* bytes in a line of its caches */
+};
 
 typedef struct tsi_launch {
     const char *kernel;

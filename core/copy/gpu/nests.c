@@ -73,12 +73,11 @@ static void spread_steps(const loops *list, int32_t first, int32_t steps, tsi_ne
  * which a thread can use up its line, after moving it in far enough that the rest is used soon.
  * Otherwise returns 0. */
 static int32_t find_line_loop(loops *list, int32_t run) {
-    if (list->count < 3 || run >= TSI_CACHE_LINE ||
-        llabs(list->axes[1].source) < TSI_CACHE_LINE / 2) {
+    if (list->count < 3 || run >= TSI_GPU_LINE || llabs(list->axes[1].source) < TSI_GPU_LINE / 2) {
         return 0;
     }
     int32_t found = 0;
-    int64_t shortest = run > TSI_CACHE_LINE / 4 ? run + 1 : TSI_CACHE_LINE / 4 + 1;
+    int64_t shortest = run > TSI_GPU_LINE / 4 ? run + 1 : TSI_GPU_LINE / 4 + 1;
     int64_t inside = list->axes[0].extent * list->axes[1].extent;
     for (int32_t i = 2; i < list->count; i++) {
         const int64_t stride = llabs(list->axes[i].source);

@@ -6,9 +6,9 @@
 
 #include "base/log.h"
 #include "base/options.h"
+#include "copy/cpu/tuning.h"
 #include "copy/gpu/launch.h"
 #include "copy/gpu/local.h"
-#include "copy/host.h"
 #include "copy/threads.h"
 
 #define CHUNK_BYTES (INT64_C(2) << 20)
@@ -155,6 +155,7 @@ typedef struct pipeline {
     enum tsi_side host;
     char *device;
     tsi_pieces pieces;
+    tsi_tuning tuning;
     atomic_int_fast64_t next_piece;
     atomic_int status; /* of the first lane to fail, which alone writes `error` */
     tspan_error *error;
@@ -184,7 +185,7 @@ static int32_t work_on_host(const pipeline *line, const slot *carrier, tspan_err
     TSI_TRY(TSI_CU(error, cuEventSynchronize, carrier->event));
     tsi_plan plan;
     tsi_wire_replace(&carrier->piece, tsi_other_side(line->host), carrier->chunk, &plan);
-    tsi_host_copy(&plan, 1);
+    (void)tsi_host_copy_tuned(&plan, &line->tuning);
     return TSPAN_OK;
 }
 
@@ -261,7 +262,10 @@ int32_t tsi_staging_move(const tsi_staging *staging, const tsi_scope *scope, con
                      .host = host,
                      .device = device,
                      .pieces = tsi_wire_cut(wire, staging->piece_bytes),
+                     .tuning = tsi_tuning_choose(wire, 1),
                      .error = error};
+    /* A chunk is reused, so it is worth keeping in the cache. A large destination is not. */
+    line.tuning.streaming &= host == TSI_DESTINATION;
     const int32_t lanes = (int32_t)tsi_divide_up(staging->count, TSI_LANE_CHUNKS);
     tsi_threads_run(lanes, lanes, run_lane, &line);
     return atomic_load(&line.status);

@@ -262,8 +262,8 @@ static void name_launch(const candidate *tile, int32_t unit, tsi_launch *launch)
  * cache lines from which a warp's units come. */
 static double least_score(const tsi_runs *runs) {
     const tsi_axis *innermost = &runs->axes[runs->ndim - 1];
-    const int64_t apart = smaller(llabs(innermost->source), TSI_CACHE_LINE);
-    const int64_t lines = 1 + (smaller(innermost->extent, TSI_WARP) - 1) * apart / TSI_CACHE_LINE;
+    const int64_t apart = smaller(llabs(innermost->source), TSI_GPU_LINE);
+    const int64_t lines = 1 + (smaller(innermost->extent, TSI_WARP) - 1) * apart / TSI_GPU_LINE;
     const double score = 3.0 * runs->unit / (double)lines;
     return score < 0.5 ? score : 0.5;
 }
