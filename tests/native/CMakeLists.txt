@@ -7,6 +7,13 @@ function(add_native_test name)
 endfunction()
 
 add_native_test(python_calls python.c)
+add_test(NAME native.make_venv
+         COMMAND "${TENSORSPAN_FRAMEWORKS_PYTHON}" -m venv --clear --without-pip "caf é")
+add_test(NAME native.python_venv COMMAND test_native_python_calls)
+set_tests_properties(native.make_venv PROPERTIES FIXTURES_SETUP venv TIMEOUT 120)
+set_tests_properties(native.python_venv PROPERTIES FIXTURES_REQUIRED venv TIMEOUT 120 ENVIRONMENT
+                     "TENSORSPAN_PYTHON=${CMAKE_CURRENT_BINARY_DIR}/caf é/bin/python")
+
 add_native_test(python_frameworks python.c)
 add_native_test(libtorch)
 

@@ -72,7 +72,8 @@ static void the_start_leaves_the_host_as_it_was(void) {
     python_release(python_find("signal", "SIGINT"));
     CHECK(strcmp(setlocale(LC_CTYPE, NULL), "C") == 0);
     CHECK(handler_of(SIGINT) == SIG_DFL && handler_of(SIGPIPE) == SIG_DFL);
-    CHECK(python_reads(python_find("sys", "executable"), getenv("TENSORSPAN_PYTHON")));
+    CHECK(python_reads(python_evaluate("__import__('sys').prefix + '/bin/python'"),
+                       getenv("TENSORSPAN_PYTHON")));
 }
 
 static void a_second_start_attaches(void) {
