@@ -45,6 +45,7 @@ def parse_arguments():
 def load_adapters(options):
     """A framework may be missing unless it was named, or the page or CI depends on it."""
     is_strict = options.frameworks or options.page or os.environ.get("CI") == "true"
+    uses_gpu = "cuda" in options.places and gpu.driver()
     adapters = []
     for kind in BUILT_IN:
         if options.frameworks and kind.name not in options.frameworks:
@@ -52,8 +53,8 @@ def load_adapters(options):
         if kind.name not in ts.bridges() and not options.frameworks:
             print(f"skipped {kind.name}: this build of tensorspan has no such bridge")
             continue
-        if "cpu" not in kind.places and not options.frameworks and not gpu.driver():
-            print(f"skipped {kind.name}: no GPU")
+        if "cpu" not in kind.places and not options.frameworks and not uses_gpu:
+            print(f"skipped {kind.name}: it needs a GPU")
             continue
         try:
             adapters.append(kind())

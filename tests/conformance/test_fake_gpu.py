@@ -1,8 +1,11 @@
 """The suite's GPU paths on the fake driver, and proof that its checks can fail."""
 
+import json
+
 import gpu
 import numpy as np
 import pytest
+import support
 import tensorspan as ts
 from adapter import aligned
 from cases import PLACES, Case, build
@@ -14,13 +17,38 @@ from suite import Suite
 PLAIN = Case("cpu", "float32", "2 axes", "plain")
 
 
-def test_every_place_passes():
+@pytest.fixture(scope="module")
+def suite():
     suite = Suite([NumPy(), Protocols()])
     suite.run(PLACES)
+    return suite
+
+
+def test_every_place_passes(suite):
     assert suite.failures == []
     assert set(suite.results()["cells"]) == set(PLACES)
     assert suite.busy_pairs == [("python", "python")]
     assert gpu.driver().fake_cuda_count(b"misuses") == 0
+
+
+def test_the_page_goes_stale_with_a_new_record(suite, tmp_path, monkeypatch):
+    page, record = tmp_path / "support.md", tmp_path / "record.json"
+    monkeypatch.setattr(support, "PAGE", page)
+    monkeypatch.setattr(support, "GPU_RECORD", record)
+    results = suite.results()
+    support.update(results, write=True)
+    assert support.update(results, write=False) == 0
+    assert "CAI 3 | **not run on hardware**" in page.read_text()
+
+    record.write_text(json.dumps(results | {"card": "Some card"}))
+    assert support.update(results, write=False) == 1
+    support.update(results, write=True)
+    assert "CAI 3, Some card" in page.read_text()
+    assert "| cuda | copy | yes |" in page.read_text()
+
+    record.write_text(json.dumps(results | {"card": None}))
+    with pytest.raises(SystemExit, match="no card"):
+        support.update(results, write=True)
 
 
 def test_a_missing_wait_is_caught():
