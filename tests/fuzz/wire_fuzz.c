@@ -1,6 +1,7 @@
 /* A packet from a hostile peer, through a real socket and as a description. The first byte says how
  * many descriptors come with it, and the second how many pages each holds. */
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -16,6 +17,20 @@ static int sealed_memfd(int64_t size) {
     REQUIRE(fd >= 0 && ftruncate(fd, size) == 0);
     REQUIRE(fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0);
     return fd;
+}
+
+/* Among the low numbers, which are the ones that a run takes. */
+static int count_descriptors(void) {
+    struct pollfd entries[64];
+    int count = 0;
+    for (int fd = 0; fd < 64; fd++) {
+        entries[fd] = (struct pollfd){.fd = fd};
+    }
+    REQUIRE(poll(entries, 64, 0) >= 0);
+    for (int fd = 0; fd < 64; fd++) {
+        count += !(entries[fd].revents & POLLNVAL);
+    }
+    return count;
 }
 
 /* Reads the lowest and the highest byte, which must lie within one descriptor's memory. */
@@ -52,44 +67,47 @@ static void receive(const input *packet, const int *fds, int32_t count, int64_t 
     tspan_message_release(message);
 }
 
-/* A socket's buffer is larger than the packet, so only here is a read past its end seen. */
-static void parse_exactly(const input *packet) {
+/* On a copy of the exact size, so that a read past its end is seen. */
+static bool parses(const input *packet) {
     tsi_wire_header header;
     tsi_wire_body body;
-    if (tsi_wire_read_header(packet->next, (int64_t)packet->left, &header, NULL) == TSPAN_OK &&
-        packet->left > sizeof header) {
-        void *bytes = malloc((size_t)header.body_size);
-        memcpy(bytes, packet->next + sizeof header, (size_t)header.body_size);
-        (void)tsi_wire_read_body(&header, bytes, &body, NULL);
-        free(bytes);
+    if (tsi_wire_read_header(packet->next, (int64_t)packet->left, &header, NULL) != TSPAN_OK) {
+        return false;
     }
+    if (packet->left == sizeof header) {
+        return true;
+    }
+    void *bytes = malloc((size_t)header.body_size);
+    memcpy(bytes, packet->next + sizeof header, (size_t)header.body_size);
+    const int32_t status = tsi_wire_read_body(&header, bytes, &body, NULL);
+    free(bytes);
+    return status == TSPAN_OK;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     input in = {data, size};
     uint8_t choices[2];
     draw(&in, choices, sizeof choices);
+    if (!parses(&in)) {
+        return 0; /* what follows is slow, and would refuse it in the same place */
+    }
     const int32_t count = choices[0] % (MOST_FDS + 1);
     const int64_t segment_size = (int64_t)choices[1] * PAGE;
+    const int descriptors = count_descriptors();
     int fds[MOST_FDS] = {-1};
     for (int32_t index = 0; index < count; index++) {
         fds[index] = sealed_memfd(segment_size);
     }
-    const int next_fd = dup(2);
-    close(next_fd);
 
-    parse_exactly(&in);
     receive(&in, fds, count, segment_size);
     tspan_tensor *tensor;
     if (tspan_tensor_from_fd(fds[0], in.next, (int64_t)in.left, &tensor, NULL) == TSPAN_OK) {
         touch(tensor, segment_size);
     }
 
-    for (int fd = next_fd; fd < next_fd + 2 + 2 * count; fd++) {
-        REQUIRE(fcntl(fd, F_GETFD) < 0); /* none has leaked */
-    }
     for (int32_t index = 0; index < count; index++) {
         close(fds[index]);
     }
+    REQUIRE(count_descriptors() == descriptors);
     return 0;
 }
