@@ -23,10 +23,10 @@ def test_python(page, tmp_path):
     run_page(page, "python", sys.executable, tmp_path)
 
 
-@pytest.mark.parametrize("interpreter", ["lua5.4", "luajit"])
+@pytest.mark.parametrize("interpreter", ["lua", "luajit"])
 @pytest.mark.parametrize("page", pages_with("lua"), ids=name)
 def test_lua(page, interpreter, tmp_path):
-    run_page(page, "lua", interpreter, tmp_path)
+    run_page(page, "lua", BUILD / interpreter, tmp_path)
 
 
 @pytest.mark.parametrize("page", pages_with("c"), ids=name)
