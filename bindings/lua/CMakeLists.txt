@@ -1,7 +1,7 @@
 # Users install the rock. This builds the same module for the tests and examples, once for each
 # interpreter, as lib/<interpreter>/tensorspan/ with its Lua files beside it. The scripts `lua` and
 # `luajit` in the build folder run the system's interpreters with it on their paths.
-if(NOT TENSORSPAN_TESTS)
+if(NOT TENSORSPAN_TESTS OR TENSORSPAN_SANITIZE)
   return()
 endif()
 
