@@ -25,3 +25,5 @@ foreach(source IN LISTS sources)
                                                "${PROJECT_SOURCE_DIR}/tests")
   target_link_libraries(${target} PRIVATE tensorspan::static fake_cuda)
 endforeach()
+
+target_link_libraries(signature_fuzz PRIVATE tensorspan::ffi)
