@@ -1,6 +1,5 @@
 /* Each kind of layout gets the kernel that was made for it. */
 #include <stdio.h>
-#include <stdlib.h>
 
 #include "grid.h"
 #include "layouts.h"
@@ -27,7 +26,7 @@ static void check(const char *what, layout_case copy) {
     const size_t bytes = (size_t)copy.destination.bytes;
     void *from = fake_cuda_alloc(0, TSPAN_CUDA, copy.source.bytes);
     void *to = fake_cuda_alloc(0, TSPAN_CUDA, copy.destination.bytes);
-    void *expected = calloc(1, bytes);
+    void *expected = fake_cuda_alloc(0, TSPAN_PINNED, copy.destination.bytes);
     layout_fill(1, from, copy.source.bytes);
     layout_reference(&copy, from, expected);
 
@@ -43,7 +42,7 @@ static void check(const char *what, layout_case copy) {
     tspan_tensor_release(destination);
     fake_cuda_free(from);
     fake_cuda_free(to);
-    free(expected);
+    fake_cuda_free(expected);
 }
 
 /* For each size of item, on the kernel for units of that size. */
@@ -87,6 +86,7 @@ Test(kernels, what_would_leave_tiles_empty_is_gathered) {
     check_sizes("gather", 16, AXES(1000, 3, 3), AXES(9, 1, 3));
     check_sizes("gather", 16, AXES(1, 100, 300), AXES(0, 300, -1));
     check_sizes("gather", 16, AXES(1, 100, 300), AXES(0, 2, 200));
+    check_sizes("gather", 16, AXES(1, 2, 5000), AXES(0, 2, 8));
 }
 
 Test(kernels, dense_memory_is_the_drivers_unless_it_is_large_and_unaligned) {

@@ -99,13 +99,12 @@ Test(memory, a_pinned_block_that_went_with_its_context_is_not_reused) {
 }
 
 Test(memory, a_forked_child_frees_nothing_of_its_parents) {
-    tspan_tensor *tensors[] = {must_allocate(PINNED, NULL, 513 * MIB),
-                               must_allocate(GPU(0), NULL, MIB)};
+    tspan_tensor *pinned = must_allocate(PINNED, NULL, 513 * MIB);
+    tspan_tensor *device = must_allocate(GPU(0), NULL, MIB);
     const int64_t calls = fake_cuda_count("calls");
     const pid_t child = fork();
-    for (size_t i = 0; i < sizeof tensors / sizeof *tensors; i++) {
-        tspan_tensor_release(tensors[i]);
-    }
+    tspan_tensor_release(pinned);
+    tspan_tensor_release(device);
     if (child == 0) {
         _exit(fake_cuda_count("calls") != calls);
     }

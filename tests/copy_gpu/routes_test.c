@@ -140,6 +140,19 @@ Test(routes, a_copy_for_the_host_stream_is_complete_on_return) {
     grid_free(&destination);
 }
 
+Test(routes, a_source_with_no_stream_is_packed_on_its_own_gpu) {
+    grid source = grid_make(GPU(1), WITH_GAPS, ROWS, COLUMNS);
+    grid destination = grid_make(GPU(0), BY_ROWS, ROWS, COLUMNS);
+    grid_number(&source);
+    tspan_tensor *idle = must_require(source.tensor, REQUEST(.stream = TSPAN_STREAM_HOST));
+    ASSERT_OK(tspan_tensor_copy_into(idle, destination.tensor, 0, &error));
+    grid_finish(&destination);
+    cr_assert(is_numbered(destination.tensor));
+    tspan_tensor_release(idle);
+    grid_free(&source);
+    grid_free(&destination);
+}
+
 Test(routes, a_matrix_is_transposed_onto_itself) {
     grid matrix = grid_make(GPU(0), BY_ROWS, ROWS, ROWS);
     grid_number(&matrix);

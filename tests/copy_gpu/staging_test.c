@@ -39,6 +39,16 @@ Test(staging, none_is_taken_until_a_copy_needs_it_and_then_it_is_reused) {
     cr_assert(chunks > 0 && fake_cuda_count("cuMemHostAlloc") == chunks);
 }
 
+Test(staging, a_row_may_be_longer_than_a_chunk) {
+    grid host = grid_make(CPU, WITH_GAPS, 3, MIB + 1);
+    grid device = grid_make(GPU(0), BY_ROWS, 3, MIB + 1);
+    grid_number(&host);
+    ASSERT_OK(grid_copy(&host, &device, &error));
+    cr_assert(is_numbered(device.tensor));
+    grid_free(&host);
+    grid_free(&device);
+}
+
 Test(staging, pinned_memory_needs_none_whatever_its_label) {
     grid pinned = grid_make(PINNED, BY_ROWS, 1024, 1024);
     grid_number(&pinned);

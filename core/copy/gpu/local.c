@@ -10,7 +10,7 @@
 #include "copy/gpu/wire.h"
 
 /* A run of this many units is mostly whole chunks, so that realigning it pays. */
-enum { LEAST_ROW_UNITS = 128 };
+enum { LEAST_ROW_UNITS = 256 };
 
 /* Below this size it is not worth loading a kernel to do what the driver can. */
 #define LEAST_REALIGNED_BYTES (INT64_C(4) << 20)

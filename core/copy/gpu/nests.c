@@ -5,6 +5,9 @@
 #include <dlpack/dlpack.h>
 #include <stdlib.h>
 
+/* About how many units can be copied before a line that was read has left the nearest cache. */
+enum { CACHED_UNITS = 4096 };
+
 /* Axes with the fastest first. */
 typedef struct loops {
     int32_t count;
@@ -69,19 +72,22 @@ static void spread_steps(const loops *list, int32_t first, int32_t steps, tsi_ne
     finish_nest(list, first, best, 1, best_spacing, steps, nest);
 }
 
-/* Where threads in a row would each read a little of a different cache line, returns the loop along
- * which a thread can use up its line, after moving it in far enough that the rest is used soon.
- * Otherwise returns 0. */
+/* Where threads in a row would leave most of what they fetch for much later, returns the loop along
+ * which a thread can use up its cache line, after moving it in far enough that the rest is used
+ * soon. Otherwise returns 0. */
 static int32_t find_line_loop(loops *list, int32_t run) {
-    if (list->count < 3 || run >= TSI_GPU_LINE || llabs(list->axes[1].source) < TSI_GPU_LINE / 2) {
+    if (list->count < 3 || run >= TSI_GPU_LINE) {
         return 0;
     }
+    /* Threads that share lines are well served by the cache, for as long as it keeps them. */
+    const int64_t apart = llabs(list->axes[1].source);
+    const int64_t least_inside = apart < TSI_GPU_LINE / 2 ? CACHED_UNITS : TSI_WARP;
     int32_t found = 0;
     int64_t shortest = run > TSI_GPU_LINE / 4 ? run + 1 : TSI_GPU_LINE / 4 + 1;
     int64_t inside = list->axes[0].extent * list->axes[1].extent;
     for (int32_t i = 2; i < list->count; i++) {
         const int64_t stride = llabs(list->axes[i].source);
-        if (stride != 0 && stride < shortest && inside >= TSI_WARP) {
+        if (stride != 0 && stride < shortest && stride < apart && inside >= least_inside) {
             found = i;
             shortest = stride;
         }

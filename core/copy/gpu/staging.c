@@ -12,6 +12,7 @@
 #include "copy/threads.h"
 
 #define CHUNK_BYTES (INT64_C(2) << 20)
+#define LONG_TRANSFER_BYTES (INT64_C(64) << 20)
 #define LEAST_PIECE_BYTES (INT64_C(256) << 10)
 #define PIECE_COST_BYTES (INT64_C(32) << 10) /* what a thread could copy in a piece's overhead */
 
@@ -253,6 +254,15 @@ static void run_lane(void *context, int64_t lane) {
     }
 }
 
+/* The GPU is slow to read a chunk that is still in a core's cache, as a short upload's are. A long
+ * download would only sweep the caches. Both write past them. */
+static tsi_tuning choose_tuning(const tsi_plan *wire, enum tsi_side host) {
+    tsi_tuning tuning = tsi_tuning_choose(wire, 1);
+    const bool is_long = tsi_plan_bytes(wire) > LONG_TRANSFER_BYTES;
+    tuning.streaming = tuning.kernels->stream && (host == TSI_SOURCE ? !is_long : is_long);
+    return tuning;
+}
+
 int32_t tsi_staging_move(const tsi_staging *staging, const tsi_scope *scope, const tsi_plan *wire,
                          enum tsi_side host, char *device, tspan_stream stream,
                          tspan_error *error) {
@@ -262,10 +272,8 @@ int32_t tsi_staging_move(const tsi_staging *staging, const tsi_scope *scope, con
                      .host = host,
                      .device = device,
                      .pieces = tsi_wire_cut(wire, staging->piece_bytes),
-                     .tuning = tsi_tuning_choose(wire, 1),
+                     .tuning = choose_tuning(wire, host),
                      .error = error};
-    /* A chunk is reused, so it is worth keeping in the cache. A large destination is not. */
-    line.tuning.streaming &= host == TSI_DESTINATION;
     const int32_t lanes = (int32_t)tsi_divide_up(staging->count, TSI_LANE_CHUNKS);
     tsi_threads_run(lanes, lanes, run_lane, &line);
     return atomic_load(&line.status);

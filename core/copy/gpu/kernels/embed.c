@@ -2,7 +2,6 @@
  *
  *     embed OUTPUT.c FOLDER KERNEL:UNIT...
  */
-#include <ctype.h>
 #include <nvrtc.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -94,13 +93,15 @@ static void write_ptx(FILE *output, char *ptx) {
             continue;
         }
         fputs("\n     \"", output);
-        for (; *text != '\0'; text++) {
-            if (*text == '"' || *text == '\\') {
+        for (char previous = ' '; *text != '\0'; text++) {
+            const char letter = (char)(*text == '\t' ? ' ' : *text);
+            if (letter == '"' || letter == '\\') {
                 fputc('\\', output);
             }
-            if (!isblank(*text) || (!isblank(text[-1]) && text[-1] != ',')) {
-                fputc(*text == '\t' ? ' ' : *text, output);
+            if (letter != ' ' || (previous != ' ' && previous != ',')) {
+                fputc(letter, output);
             }
+            previous = letter;
         }
         fputs("\\n\"", output);
     }
