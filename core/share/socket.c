@@ -157,7 +157,7 @@ static int32_t fail_read(int code, tspan_error *error) {
 int32_t tsi_socket_receive(int fd, int64_t deadline, void *bytes, int64_t capacity, int64_t *size,
                            tsi_fds *fds, tspan_error *error) {
     for (;;) {
-        short before, after;
+        short before = 0, after = 0;
         TSI_TRY(tsi_socket_wait(fd, POLLIN | POLLRDHUP, deadline, &before, error));
         if (!before) {
             return tsi_fail(error, TSPAN_TIMEOUT, "no message arrived in time");
