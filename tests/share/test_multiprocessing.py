@@ -7,7 +7,7 @@ from multiprocessing.reduction import ForkingPickler
 import numpy as np
 import pytest
 import tensorspan as ts
-from processes import PATIENCE, Obituaries, filled, holds, receive, run
+from processes import PATIENCE, Obituaries, child, filled, holds, peer, receive, run
 
 every_method = pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
 
@@ -51,8 +51,24 @@ def test_a_shared_tensor_is_pickled_without_its_items():
     assert ForkingPickler.loads(pickled).data_ptr == tensor.data_ptr
 
 
+def put_and_end(queue):
+    for value in range(4):
+        queue.put(ts.copy(filled(value), shared=value < 3))
+
+
+@every_method
+def test_a_worker_stays_until_what_it_put_last_has_been_fetched(method):
+    queue = multiprocessing.get_context(method).Queue()
+    with child(put_and_end, queue, method=method) as process:
+        assert holds(queue.get(timeout=PATIENCE), 0)
+        process.join(0.1)
+        assert process.is_alive()
+        assert all(holds(queue.get(timeout=PATIENCE), value) for value in (1, 2, 3))
+
+
 @pytest.mark.parametrize("shared", [False, True])
-def test_after_its_senders_exit_only_a_descriptor_cannot_be_fetched(shared):
+def test_a_worker_does_not_stay_for_ever_and_only_a_descriptor_is_lost(shared, monkeypatch):
+    monkeypatch.setattr("tensorspan._courier.PATIENCE", 0.01)
     queue = multiprocessing.get_context("fork").SimpleQueue()
     run(lambda: queue.put(ts.copy(filled(3, 100), shared=shared)))
     if shared:
@@ -60,6 +76,17 @@ def test_after_its_senders_exit_only_a_descriptor_cannot_be_fetched(shared):
             queue.get()
     else:
         assert holds(queue.get(), 3)
+
+
+def test_a_forked_child_does_not_hold_what_its_parent_has_put():
+    pickled = ForkingPickler.dumps(ts.empty(8, "uint8", shared=True))
+    with Obituaries() as obituaries, peer(lambda parent: parent.recv(PATIENCE)) as to_child:
+        obituaries.watch(os.getpid())
+        ForkingPickler.loads(pickled)
+        assert obituaries.all_freed(timeout=10)
+        to_child.send([])
+    with pytest.raises(ConnectionError, match="given it out"):
+        ForkingPickler.loads(pickled)
 
 
 def test_a_finished_process_does_not_keep_its_arguments_memory():

@@ -1,27 +1,21 @@
-"""Channels and shared Tensors through multiprocessing, which passes their descriptors."""
+"""Channels and shared Tensors through multiprocessing, by descriptor."""
 
 import os
 import weakref
 from multiprocessing import context, reduction
 from typing import Any, Protocol
 
+from ._courier import courier
 from ._native import Channel, Tensor, from_fd, to_fd
 
 
 class _Passed(Protocol):
-    """What multiprocessing makes of a descriptor."""
-
     def detach(self) -> int: ...
 
 
-def _fetch(passed: _Passed) -> int:
-    try:
-        return passed.detach()
-    except (FileNotFoundError, ConnectionError, EOFError) as error:
-        raise ConnectionError(
-            "multiprocessing fetches a descriptor from its sender, which has exited or has given "
-            "it out already; keep the sender alive until then, or use a tensorspan.Channel"
-        ) from error
+def _pass(fd: int) -> _Passed:
+    """A process that is being started inherits the descriptor. Any other has to fetch it."""
+    return reduction.DupFd(fd) if context.get_spawning_popen() else courier.keep(fd)
 
 
 def _close_once_inherited(fd: int, tensor: Tensor, launch: Any) -> None:
@@ -36,18 +30,17 @@ def _reduce_tensor(tensor: Tensor) -> str | tuple[Any, ...]:
     if not tensor.shared:
         return tensor.__reduce_ex__(4)
     fd, description = to_fd(tensor)
-    launch = context.get_spawning_popen()
     try:
-        return _load_tensor, (reduction.DupFd(fd), description)
+        return _load_tensor, (_pass(fd), description)
     finally:
-        if launch is None:
-            os.close(fd)
-        else:
+        if launch := context.get_spawning_popen():
             _close_once_inherited(fd, tensor, launch)
+        else:
+            os.close(fd)
 
 
 def _load_tensor(passed: _Passed, description: bytes) -> Tensor:
-    fd = _fetch(passed)
+    fd = passed.detach()
     try:
         return from_fd(fd, description)
     finally:
@@ -55,11 +48,11 @@ def _load_tensor(passed: _Passed, description: bytes) -> Tensor:
 
 
 def _reduce_channel(channel: Channel) -> tuple[Any, ...]:
-    return _load_channel, (reduction.DupFd(channel.fileno()), channel._max_bytes or None)
+    return _load_channel, (_pass(channel.fileno()), channel._max_bytes or None)
 
 
 def _load_channel(passed: _Passed, max_bytes: int | None) -> Channel:
-    fd = _fetch(passed)
+    fd = passed.detach()
     try:
         return Channel.adopt(fd, max_bytes=max_bytes)
     except BaseException:
