@@ -156,7 +156,7 @@ static int32_t export_to_device(tspan_tensor *tensor, PyObject *device, void **o
                       object);
 }
 
-static int32_t export_tensor(tspan_tensor *tensor, void **object, tspan_error *error) {
+static int32_t wrap(tspan_tensor *tensor, void **object, tspan_error *error) {
     if (from_capsule) {
         PyObject *device = find_device(tpy_core->tensor_info(tensor));
         int32_t status = device ? export_to_device(tensor, device, object, error) : TPY_RAISED;
@@ -166,12 +166,38 @@ static int32_t export_tensor(tspan_tensor *tensor, void **object, tspan_error *e
         }
         PyErr_Clear(); /* this JAX's function has other parameters */
     }
-    /* JAX never writes, so the read-only mark, which older versions cannot read, may be left out.
-     */
+    /* The read-only mark, which older versions cannot read, may be left out. */
     PyObject *lender = tpy_lender_of(tensor, TSPAN_IGNORE_READONLY);
     PyObject *array =
         lender ? PyObject_CallFunctionObjArgs(from_dlpack, lender, Py_None, Py_False, NULL) : NULL;
     Py_XDECREF(lender);
+    return tpy_return(array, object);
+}
+
+/* On a GPU, JAX writes results over borrowed memory that is donated to a computation. It refuses to
+ * while the array has an export, so the array is given one to keep. */
+static int32_t forbid_donation(PyObject *array) {
+    PyObject *method = tpy_get(array, "__dlpack__");
+    PyObject *capsule =
+        method ? tpy_call_keywords(method, Py_BuildValue("{si}", "stream", TSPAN_STREAM_LEGACY))
+               : NULL;
+    bool kept = capsule && PyObject_SetAttrString(array, "_tensorspan_export", capsule) == 0;
+    Py_XDECREF(capsule);
+    Py_XDECREF(method);
+    return kept ? TSPAN_OK : TPY_RAISED;
+}
+
+static int32_t export_tensor(tspan_tensor *tensor, void **object, tspan_error *error) {
+    const tspan_info *info = tpy_core->tensor_info(tensor);
+    void *array = NULL;
+    int32_t status = wrap(tensor, &array, error);
+    if (status != TSPAN_OK) {
+        return status;
+    }
+    if (info->device_type != TSPAN_CPU && (info->flags & TSPAN_READONLY) && info->count > 0 &&
+        forbid_donation(array) != TSPAN_OK) {
+        Py_CLEAR(array);
+    }
     return tpy_return(array, object);
 }
 

@@ -140,7 +140,7 @@ static int32_t current_stream(tspan_stream_info *info, tspan_error *error) {
     return status;
 }
 
-/* No uint16: Paddle takes that name for bfloat16, and would compute with the bits as such. */
+/* No uint16: Paddle's Python layer takes that name for bfloat16. */
 static const tspan_dtype DTYPES[] = {
     TSPAN_FLOAT32,
     TSPAN_FLOAT64,

@@ -1,10 +1,12 @@
 """Layouts, types and places on a real GPU, and consumers that know nothing of tensorspan."""
 
-import contextlib
 import ctypes
+import gc
 import itertools
 import subprocess
 import sys
+import time
+import weakref
 
 import numpy as np
 import pytest
@@ -162,15 +164,23 @@ def test_jax_arrays_on_the_cpu_or_deleted_are_told_from_the_rest():
         ts.view(on_gpu)
 
 
-def test_donation_overwrites_nothing_that_is_shared():
+def test_donation_overwrites_nothing_that_is_read_only():
     add_one = jax.jit(lambda array: array + 1, donate_argnums=0)
-    theirs, ours = jax.numpy.zeros(1024), cupy.zeros(1024, "float32")
-    borrowed, lent = ts.to(theirs, "cupy", ignore_readonly=True), ts.to(ours, "jax")
+    theirs, ours = jax.numpy.zeros(COUNT), cupy.zeros(COUNT, "float32")
+    borrowed = ts.to(theirs, "cupy", ignore_readonly=True)
+    source = Bare(ours, data=(ours.data.ptr, True))
+    reference, lent = weakref.ref(source), ts.to(source, "jax")
     for array in theirs, lent:
-        with contextlib.suppress(jax.errors.JaxRuntimeError):
+        with pytest.raises((ValueError, RuntimeError), match="Donation"):
             add_one(array).block_until_ready()
     assert not borrowed.any()
     assert not ours.any()
+    del source, lent, array
+    for _ in range(100):  # JAX lets go on a thread of its own
+        gc.collect(0)
+        ts.collect(wait=True)
+        time.sleep(0.001)
+    assert reference() is None
 
 
 @pytest.mark.parametrize("target", ["cupy", "jax", "numba"])
