@@ -5,9 +5,8 @@ import sys
 
 import numpy as np
 import pytest
-from producers import watched
-
 import tensorspan as ts
+from producers import watched
 
 CONSUMERS = {
     "numpy.from_dlpack": lambda numpy, tensor: numpy.from_dlpack(tensor),
