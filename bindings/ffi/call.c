@@ -18,13 +18,13 @@ typedef struct frame {
     int32_t block_count;
 } frame;
 
-static char *frame_allocate(frame *f, int64_t cells) {
+static void *frame_allocate(frame *f, int64_t cells) {
     if (cells <= (int64_t)SCRATCH_CELLS - f->scratch_used) {
-        char *room = (char *)(f->scratch + f->scratch_used);
+        tsf_cell *room = f->scratch + f->scratch_used;
         f->scratch_used += cells;
         return room;
     }
-    char *block = calloc((size_t)cells, sizeof(tsf_cell));
+    tsf_cell *block = calloc((size_t)cells, sizeof *block);
     f->blocks[f->block_count++] = block;
     return block;
 }

@@ -103,6 +103,27 @@ describe("a wrong call", function()
     raises("invalid", "must be a Tensor, not Buffer", x.totable, ts.buffer(1))
   end)
 
+  it("never crashes, whatever a function is given", function()
+    local closed = ts.tensor({ 1 })
+    closed:close()
+    local odd = { false, -1, 0.5, "", {}, { {} }, print, io.stdout, closed, ts.stream("host") }
+    local x, channel = ts.tensor({ 1 }), ts.channel_pair()
+    local functions = { x.get, x.set, x.fill, x.totable, x.to_dlpack, x.to_cai, channel.empty }
+    for name, member in pairs(ts) do
+      if type(member) == "function" and name ~= "listen" and name ~= "connect" then
+        functions[#functions + 1] = member
+      end
+    end
+    for _, action in ipairs(functions) do
+      for first = 0, #odd + 1 do
+        for second = 0, #odd do
+          local succeeded, failure = pcall(action, first > #odd and x or odd[first], odd[second])
+          assert(succeeded or failure.status, failure)
+        end
+      end
+    end
+  end)
+
   it("is an error for its name", function()
     raises("not_found", { "multiply", "subtract" }, function()
       return bridge.multiply

@@ -48,6 +48,19 @@ describe("a channel", function()
     assert.same({ nil, "closed" }, { b:send {} })
   end)
 
+  it("goes on waiting after a signal, for the time that is left", function()
+    -- The driver's library depends on libc, so its symbols are found there too.
+    local libc, now = support.bridge.driver_symbol, require("tensorspan.native").now
+    local SIGALRM, ualarm = 14, ts.prepare(libc("ualarm"), "u32(u32, u32)")
+    ts.prepare(libc("signal"), "ptr(i32, ptr)")(SIGALRM, libc("getpid"))
+    local start = now()
+    ualarm(10000, 10000)
+    local results = { pcall(b.recv, b, { timeout = 0.1 }) }
+    ualarm(0, 0)
+    assert.same({ true, nil, "timeout" }, results)
+    assert.is_true(now() - start >= 0.1)
+  end)
+
   it("bounds what is on its way", function()
     local sender, receiver = ts.channel_pair { max_bytes = 1000 }
     local x = ts.view(ts.buffer(100000))

@@ -12,6 +12,8 @@ local function zeros(device)
   driver.fill(a, x, 0)
   a:synchronize()
   b:synchronize()
+  -- Freeing an earlier case's memory in the middle of this one could wait for the whole GPU.
+  support.settle()
   ts.collect(true)
   return x
 end

@@ -10,7 +10,7 @@ typedef struct call {
     lua_State *L;
     const tspan_ffi_info *info;
     tspan_ffi_value arguments[TSPAN_FFI_MAX_PARAMETERS];
-    tspan_ffi_value results[TSPAN_FFI_MAX_PARAMETERS + 1];
+    tspan_ffi_value *results;
     tspan_ffi_value scratch[SCRATCH_VALUES];
     size_t scratch_used;
     tspan_request *request;
@@ -267,8 +267,10 @@ int tsl_call(lua_State *L) {
     if (!function) {
         tsl_fail(L, TSPAN_INVALID, "the function has been finalized");
     }
+    tspan_ffi_value results[TSPAN_FFI_MAX_PARAMETERS + 1];
     call c;
     c.L = L;
+    c.results = results;
     c.info = tspan_ffi_describe(function);
     tspan_error error;
     if (lua_gettop(L) != c.info->argument_count) {

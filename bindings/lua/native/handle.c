@@ -1,4 +1,5 @@
 /* The life of a handle: made closed, filled, and then closed by the program or finalized. */
+#include <stdio.h>
 #include <string.h>
 
 #include "binding.h"
@@ -58,7 +59,10 @@ tsl_handle *tsl_handle_test(lua_State *L, int index) {
 tsl_handle *tsl_handle_check(lua_State *L, int index, tsl_kind kind) {
     tsl_handle *handle = tsl_handle_test(L, index);
     if (!handle || handle->kind != kind) {
-        tsl_fail_type(L, index, "the argument", lua_pushfstring(L, "a %s", tsl_kind_names[kind]));
+        char wanted[32];
+        snprintf(wanted, sizeof wanted, "%s %s", kind == TSL_OBJECT ? "an" : "a",
+                 tsl_kind_names[kind]);
+        tsl_fail_type(L, index, "the argument", wanted);
     }
     if (!handle->value.type) {
         tsl_fail(L, TSPAN_INVALID, "the %s is closed", tsl_kind_names[kind]);
