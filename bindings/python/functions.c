@@ -25,7 +25,7 @@ static PyObject *finish(tspan_tensor *tensor, tspan_request *request, PyObject *
         request->stream_context != NULL && tspan_tensor_info(tensor)->stream == request->stream;
     PyObject *result = tsp_tensor_wrap(tensor);
     if (result != NULL && is_held) {
-        ((tsp_tensor *)result)->stream_owner = Py_NewRef(stream);
+        ((tsp_tensor *)result)->stream_owner = Py_XNewRef(stream);
     }
     return result;
 }
