@@ -47,7 +47,7 @@ def versions_table(cpu, card):
 
     versions = cpu["versions"] | dict.fromkeys(GPU_ONLY, "does not apply")
     rows = [(f"`{name}`", version, on_gpu(name)) for name, version in versions.items()]
-    return table(("Bridge", "Tested on the CPU", "Tested on a GPU"), rows)
+    return table(("Bridge", "This suite on the CPU", "This suite on a GPU"), rows)
 
 
 def outcomes_table(title, outcomes, traits):
