@@ -1,11 +1,12 @@
 """ts.to beside each pair's direct route, and ts.view beside its peers, for a small CPU tensor."""
 
 import contextlib
+import functools
 import importlib
 import itertools
+import math
 import os
 import sys
-import time
 import timeit
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -36,7 +37,9 @@ DIRECT = {
 }
 
 READ_ONLY = {"jax", "tensorflow", "arrow"}
-CALLS = 100
+
+# Short enough that few turns lose the processor, or the median would punish the slower rival.
+TURN_SECONDS = 200e-6
 
 
 def load(names: Iterable[str]) -> dict[str, Any]:
@@ -50,15 +53,14 @@ def load(names: Iterable[str]) -> dict[str, Any]:
 
 def time_statements(statements: Iterable[str], names: Mapping[str, Any]) -> dict[str, float]:
     """Seconds a run of each statement that works. No function call of ours is on the clock."""
-    timers = {}
+    rivals, calls = {}, {}
     for statement in statements:
         timer = timeit.Timer(statement, globals={"ts": ts, **names})
         with contextlib.suppress(Exception):
-            timer.timeit(1)
-            timers[statement] = timer
-    rivals = {text: lambda timer=timer: timer.timeit(CALLS) for text, timer in timers.items()}
-    turns = race(rivals, rounds=61, clock=time.perf_counter)
-    return {statement: seconds / CALLS for statement, seconds in turns.items()}
+            calls[statement] = math.ceil(TURN_SECONDS / min(timer.repeat(5, 10)) * 10)
+            rivals[statement] = functools.partial(timer.timeit, calls[statement])
+    turns = race(rivals, rounds=201)
+    return {statement: seconds / calls[statement] for statement, seconds in turns.items()}
 
 
 def compare(label: str, ours: str, others: list[str], names: Mapping[str, Any]) -> list[str]:
