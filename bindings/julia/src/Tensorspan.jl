@@ -41,4 +41,6 @@ function __init__()
     return nothing
 end
 
+include("precompile.jl")
+
 end

@@ -149,9 +149,9 @@ end
     device_type::Int32
     device_id::Int32
     reserved::Int32 = 0
-    stream::Int64
-    stream_context::Ptr{Cvoid}
-    stream_release::Ptr{Cvoid}
+    stream::Int64 = 0
+    stream_context::Ptr{Cvoid} = C_NULL
+    stream_release::Ptr{Cvoid} = C_NULL
     producer_stream::Int64
     unlock::Ptr{Cvoid} = C_NULL
     relock::Ptr{Cvoid} = C_NULL

@@ -89,9 +89,7 @@ array_strides(t::HostTensor) = (byte_strides(t), address(t))
     owner = (array, storage(base))
     steps, data = array_strides(array)
     readonly |= base isa HostTensor ? isreadonly(base) : base isa Base.CodeUnits
-    return import_with(; owner, readonly) do owner, tensor
-        import_buffer(data, size(array), steps, dtype, CPU, owner, tensor)
-    end
+    return import_buffer(data, size(array), steps, dtype, CPU, Owner(; owner, readonly))
 end
 
 reference(array::AbstractArray) = lend_array(array, false)

@@ -58,14 +58,15 @@ keywords are those of [`require`](@ref); the default stream is the framework's c
 `f`, calls that with the object and then closes it.
 """
 function to(x::TensorLike, framework::Framework; needs...)
-    bridge = Bridge(framework)
-    release_garbage()
-    object = with_reference(x) do source
-        submit(; needs...) do request, output
-            @attempt tspan_bridge_export(bridge::Ptr{Cvoid}, source::Ptr{Cvoid},
-                                         request::Ref{tspan_request}, output::Ptr{Ptr{Cvoid}})
-        end
+    return c_export(Bridge(framework), Request(; needs...), reference(x))
+end
+
+@noinline function c_export(bridge::Bridge, request::Request, source::Ptr{Cvoid})
+    object = hand_over(request, source) do raw, output
+        @attempt tspan_bridge_export(bridge::Ptr{Cvoid}, source::Ptr{Cvoid},
+                                     raw::Ref{tspan_request}, output::Ptr{Ptr{Cvoid}})
     end
+    release_garbage()
     return Object(object, c_pointer(bridge))
 end
 
@@ -83,15 +84,19 @@ A hand-over from a framework's tensor, by the bridge of whichever framework made
 named. The result keeps the memory alive by itself. With `f`, calls that with it and then closes it.
 """
 function from(object::Object; framework::Framework=framework_of(object), needs...)
-    bridge, source = Bridge(framework), Bridge(object)
+    return c_import(Bridge(framework), object, Request(; needs...))
+end
+
+@noinline function c_import(bridge::Bridge, object::Object, request::Request)
+    source = Bridge(object)
     if bridge != source && kind(bridge) != kind(source)
         message = "$bridge takes objects of the kind $(kind(bridge)), not $(kind(source))"
         throw(TensorspanError(:not_a_tensor, 0, message))
     end
     return wrap(with_pointer(object.handle) do pointer
-        submit(; needs...) do request, output
+        submit(request) do raw, output
             @attempt tspan_bridge_import(bridge::Ptr{Cvoid}, pointer::Ptr{Cvoid},
-                                         request::Ref{tspan_request}, output::Ptr{Ptr{Cvoid}})
+                                         raw::Ref{tspan_request}, output::Ptr{Ptr{Cvoid}})
         end
     end)
 end
@@ -99,12 +104,14 @@ end
 to(f, x::TensorLike, framework::Framework; needs...) = closing(f, to(x, framework; needs...))
 from(f, object::Object; needs...) = closing(f, from(object; needs...))
 
-function empty(bridge::Bridge, dtype::Union{Type,AbstractString}, dims::Dims; needs...)
-    code, shape = dtype_code(dtype), Int64[dims...]
-    return wrap(submit(; needs...) do request, output
+function empty(bridge::Bridge, dtype::ItemType, dims::Dims; needs...)
+    return c_empty(bridge, Int64[dims...], dtype_code(dtype), Request(; needs...))
+end
+
+@noinline function c_empty(bridge::Bridge, shape::Vector{Int64}, dtype::UInt32, request::Request)
+    return wrap(submit(request) do raw, output
         @attempt tspan_bridge_empty(bridge::Ptr{Cvoid}, shape::Ptr{Int64}, length(shape)::Int32,
-                                    code::UInt32, request::Ref{tspan_request},
-                                    output::Ptr{Ptr{Cvoid}})
+                                    dtype::UInt32, raw::Ref{tspan_request}, output::Ptr{Ptr{Cvoid}})
     end)
 end
 

@@ -182,20 +182,30 @@ end
 end
 
 function (f::ForeignFunction)(arguments::Vararg{Any,N}) where {N}
-    count, frame, succeeded = f.info.result_count, Frame(), false
-    values = Memory{tspan_ffi_value}(undef, N + count)
+    frame, values = Frame(), Memory{tspan_ffi_value}(undef, N + f.info.result_count)
     try
         encode_all!(values, frame, f.info, 1, arguments...)
-        failure = GC.@preserve values @attempt tspan_ffi_call(
-            f.pointer::Ptr{Cvoid}, pointer(values)::Ptr{Cvoid}, N::Int32,
-            pointer(values, N + 1)::Ptr{Cvoid}, count::Int32)
-        succeeded = failure === nothing
-        results = succeeded ? decode_all(view(values, N+1:N+count)) : nothing
+    catch
+        settle_all(frame, false)
+        rethrow()
+    end
+    return c_call(f, frame, values)
+end
+
+"`values` holds the arguments, and then room for the results."
+@noinline function c_call(f::ForeignFunction, frame::Frame, values::Memory{tspan_ffi_value})
+    count = f.info.result_count
+    given = length(values) - count
+    failure = GC.@preserve frame values @attempt tspan_ffi_call(
+        f.pointer::Ptr{Cvoid}, pointer(values)::Ptr{Cvoid}, given::Int32,
+        pointer(values, given + 1)::Ptr{Cvoid}, count::Int32)
+    try
+        results = failure === nothing ? decode_all(view(values, given+1:given+count)) : nothing
         raise_from_callbacks(frame)
         raise(failure)
         return results
     finally
-        settle_all(frame, succeeded)
+        settle_all(frame, failure === nothing)
     end
 end
 

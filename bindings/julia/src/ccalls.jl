@@ -36,11 +36,13 @@ function c_text(bytes::NTuple{N,UInt8}) where {N}
     return GC.@preserve buffer unsafe_string(Ptr{UInt8}(pointer_from_objref(buffer)))
 end
 
-@noinline function exception(status::Int32, error::tspan_error)
-    message = c_text(error.message)
+# By pointer, since the compiler is slow to pass a kilobyte by value.
+@noinline function exception(status::Int32, error::Ptr{tspan_error})
+    code = unsafe_load(Ptr{Int32}(error + fieldoffset(tspan_error, 2)))
+    message = unsafe_string(Ptr{UInt8}(error + fieldoffset(tspan_error, 3)))
     status == TSPAN_INVALID && return ArgumentError(message)
     name = unsafe_string(@ccall LIBCORE.tspan_status_name(status::Int32)::Cstring)
-    return TensorspanError(Symbol(replace(name, ' ' => '_')), error.code, message)
+    return TensorspanError(Symbol(replace(name, ' ' => '_')), code, message)
 end
 
 function ccall_expression(call::Expr, result, gc_safe::Bool, extra...)
@@ -64,11 +66,14 @@ end
 
 "`@attempt f(x::T)` is `@blocking` with the error argument added. Gives `nothing` or an exception."
 macro attempt(call)
-    @gensym error status
+    @gensym buffer error status
     return esc(quote
-        $error = Ref{tspan_error}()
-        $status = $(ccall_expression(call, :Int32, true, :($error::Ptr{tspan_error})))
-        $status == TSPAN_OK ? nothing : exception($status, $error[])
+        $buffer = Ref{tspan_error}()
+        GC.@preserve $buffer begin
+            $error = Ptr{tspan_error}(pointer_from_objref($buffer))
+            $status = $(ccall_expression(call, :Int32, true, :($error::Ptr{tspan_error})))
+            $status == TSPAN_OK ? nothing : exception($status, $error)
+        end
     end)
 end
 

@@ -173,8 +173,8 @@ closes the tensors, which lets the sender use their memory again at once.
 """
 function recv(channel::Channel; timeout::Real=Inf, stream::Stream=UNSPECIFIED)
     message = patiently(channel, timeout) do pointer, slice
-        attempt_request(; stream) do request, output
-            @attempt tspan_channel_recv(pointer::Ptr{Cvoid}, request::Ref{tspan_request},
+        attempt_request(Request(; stream)) do raw, output
+            @attempt tspan_channel_recv(pointer::Ptr{Cvoid}, raw::Ref{tspan_request},
                                         slice::Int64, output::Ptr{Ptr{Cvoid}})
         end
     end
@@ -202,13 +202,16 @@ end
 Base.IteratorSize(::Type{Channel}) = Base.SizeUnknown()
 Base.eltype(::Type{Channel}) = @NamedTuple{tensors::Vector{AnyTensor}, meta::Vector{UInt8}}
 
-function empty(channel::Channel, dtype::Union{Type,AbstractString}, dims::Dims; needs...)
-    code, shape = dtype_code(dtype), Int64[dims...]
+function empty(channel::Channel, dtype::ItemType, dims::Dims; needs...)
+    return c_empty(channel, Int64[dims...], dtype_code(dtype), Request(; needs...))
+end
+
+@noinline function c_empty(channel::Channel, shape::Vector{Int64}, dtype::UInt32, request::Request)
     return wrap(with_pointer(channel.handle) do pointer
-        submit(; needs...) do request, output
+        submit(request) do raw, output
             @attempt tspan_channel_empty(pointer::Ptr{Cvoid}, shape::Ptr{Int64},
-                                         length(shape)::Int32, code::UInt32,
-                                         request::Ref{tspan_request}, output::Ptr{Ptr{Cvoid}})
+                                         length(shape)::Int32, dtype::UInt32,
+                                         raw::Ref{tspan_request}, output::Ptr{Ptr{Cvoid}})
         end
     end)
 end

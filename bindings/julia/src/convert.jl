@@ -13,9 +13,7 @@ function unsafe_from_buffer(data::Ptr, dtype, dims::Dims{N};
                             byte_strides::Union{Dims{N},Nothing}=nothing,
                             device::AbstractString="cpu", owner...) where {N}
     code, place = dtype_code(dtype), device_code(device)
-    return wrap(import_with(; owner...) do owner, tensor
-        import_buffer(data, dims, byte_strides, code, place, owner, tensor)
-    end)
+    return wrap(import_buffer(data, dims, byte_strides, code, place, Owner(; owner...)))
 end
 
 "DLPack's struct, as the target of a `Ptr`."
@@ -26,22 +24,24 @@ abstract type DLManagedTensor end
 
 for (Managed, exporter, suffix) in ((DLManagedTensorVersioned, :to_dlpack, ""),
                                     (DLManagedTensor, :to_legacy_dlpack, "_legacy"))
-    c_export = Symbol(:tspan_tensor_to_dlpack, suffix)
-    c_import = Symbol(:tspan_tensor_from_dlpack, suffix)
+    to_c = Symbol(:tspan_tensor_to_dlpack, suffix)
+    from_c = Symbol(:tspan_tensor_from_dlpack, suffix)
 
-    @eval function $exporter(x::TensorLike; needs...)
-        return Ptr{$Managed}(with_reference(x) do source
-            submit(; needs...) do request, output
-                @attempt $c_export(source::Ptr{Cvoid}, request::Ref{tspan_request},
-                                   output::Ptr{Ptr{Cvoid}})
-            end
+    @eval $exporter(x::TensorLike; needs...) = c_export($Managed, Request(; needs...), reference(x))
+
+    @eval @noinline function c_export(::Type{$Managed}, request::Request, source::Ptr{Cvoid})
+        return Ptr{$Managed}(hand_over(request, source) do raw, output
+            @attempt $to_c(source::Ptr{Cvoid}, raw::Ref{tspan_request}, output::Ptr{Ptr{Cvoid}})
         end)
     end
 
     @eval function unsafe_from_dlpack(managed::Ptr{$Managed}; owner...)
-        return wrap(import_with(; owner...) do owner, tensor
-            @attempt $c_import(managed::Ptr{Cvoid}, owner::Ref{tspan_owner},
-                               tensor::Ptr{Ptr{Cvoid}})
+        return c_import(managed, Owner(; owner...))
+    end
+
+    @eval @noinline function c_import(managed::Ptr{$Managed}, owner::Owner)
+        return wrap(import_with(owner) do raw, tensor
+            @attempt $from_c(managed::Ptr{Cvoid}, raw::Ref{tspan_owner}, tensor::Ptr{Ptr{Cvoid}})
         end)
     end
 end
@@ -85,7 +85,7 @@ function to_cai(t::AnyTensor; version::Integer=2)
     end
 end
 
-function cai_stream(cai::NamedTuple)
+function cai_stream(@nospecialize cai::NamedTuple)
     haskey(cai, :stream) || return TSPAN_STREAM_UNSPECIFIED
     cai.stream === nothing && return TSPAN_STREAM_HOST
     cai.stream > 0 && return cai.stream
@@ -104,7 +104,9 @@ end
 A tensor over the memory that the entries of a `__cuda_array_interface__` dict describe. The
 keywords are those of [`unsafe_from_buffer`](@ref).
 """
-function unsafe_from_cai(cai::NamedTuple; owner...)
+unsafe_from_cai(cai::NamedTuple; owner...) = c_import(cai, Owner(; owner...))
+
+Base.@nospecializeinfer @noinline function c_import(@nospecialize(cai::NamedTuple), owner::Owner)
     data, readonly = cai.data
     strides = get(cai, :strides, nothing)
     shape, steps = Int64[cai.shape...], Int64[something(strides, cai.shape)...]
@@ -116,8 +118,8 @@ function unsafe_from_cai(cai::NamedTuple; owner...)
         mask=Ptr{Cvoid}(Int(get(cai, :mask, nothing) !== nothing)), stream=cai_stream(cai),
         typestr=cai_typestr(cai.typestr), dtype=dtype_code(get(cai, :dtype, nothing)),
     )
-    return wrap(GC.@preserve shape steps import_with(; owner...) do owner, tensor
-        @attempt tspan_tensor_from_cai(description::Ref{tspan_cai}, owner::Ref{tspan_owner},
+    return wrap(GC.@preserve shape steps import_with(owner) do raw, tensor
+        @attempt tspan_tensor_from_cai(description::Ref{tspan_cai}, raw::Ref{tspan_owner},
                                        tensor::Ptr{Ptr{Cvoid}})
     end)
 end

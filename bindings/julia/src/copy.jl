@@ -7,15 +7,18 @@ New, uninitialised, row-major memory. `dtype` is a type or a name. The `allocato
 [`Bridge`](@ref), for its framework's, or a [`Channel`](@ref), for memory that it sends with no
 copy. With `f`, calls that with the tensor and then closes it.
 """
-function empty(dtype::Union{Type,AbstractString}, dims::Dims; needs...)
-    code, shape = dtype_code(dtype), Int64[dims...]
-    return wrap(submit(; needs...) do request, output
-        @attempt tspan_tensor_empty(shape::Ptr{Int64}, length(shape)::Int32, code::UInt32,
-                                    request::Ref{tspan_request}, output::Ptr{Ptr{Cvoid}})
-    end)
+function empty(dtype::ItemType, dims::Dims; needs...)
+    return c_empty(Int64[dims...], dtype_code(dtype), Request(; needs...))
 end
 
 empty(f::Function, arguments...; needs...) = closing(f, empty(arguments...; needs...))
+
+@noinline function c_empty(shape::Vector{Int64}, dtype::UInt32, request::Request)
+    return wrap(submit(request) do raw, output
+        @attempt tspan_tensor_empty(shape::Ptr{Int64}, length(shape)::Int32, dtype::UInt32,
+                                    raw::Ref{tspan_request}, output::Ptr{Ptr{Cvoid}})
+    end)
+end
 
 """
     copy([f,] x; device, stream, shared=false) -> AnyTensor
@@ -23,17 +26,15 @@ empty(f::Function, arguments...; needs...) = closing(f, empty(arguments...; need
 A row-major copy with plain values. A copy to the host is complete on return. With `f`, calls that
 with the copy and then closes it.
 """
-function copy(x::TensorLike; needs...)
-    tensor = with_reference(x) do source
-        submit(; needs...) do request, output
-            @attempt tspan_tensor_copy(source::Ptr{Cvoid}, request::Ref{tspan_request},
-                                       output::Ptr{Ptr{Cvoid}})
-        end
-    end
-    return wrap(tensor)
-end
-
+copy(x::TensorLike; needs...) = c_copy(Request(; needs...), reference(x))
 copy(f, x::TensorLike; needs...) = closing(f, copy(x; needs...))
+
+@noinline function c_copy(request::Request, source::Ptr{Cvoid})
+    return wrap(hand_over(request, source) do raw, output
+        @attempt tspan_tensor_copy(source::Ptr{Cvoid}, raw::Ref{tspan_request},
+                                   output::Ptr{Ptr{Cvoid}})
+    end)
+end
 
 """
     copy!(destination, source; stream) -> destination
@@ -42,20 +43,23 @@ Copies between tensors or strided arrays of one shape and type, in any layouts a
 overlap. GPU work goes on `stream`, or else on the destination's or the source's.
 """
 function copy!(destination::TensorLike, source::TensorLike; stream::Stream=UNSPECIFIED)
-    with_reference(source) do from
-        with_reference(destination) do into
-            with_stream(stream) do
-                @check tspan_tensor_copy_into(from::Ptr{Cvoid}, into::Ptr{Cvoid}, stream.raw::Int64)
-            end
-        end
-    end
+    with_reference(from -> c_copy_into(from, reference(destination), stream), source)
     end_loans()
     return destination
 end
 
-function to_array(t::Tensor)
-    T = get(TYPE_OF_CODE, t.dtype, nothing)
-    T === nothing && throw(ArgumentError("Julia has no type for $(dtype(t))"))
+"Drops the C reference `into`."
+@noinline function c_copy_into(from::Ptr{Cvoid}, into::Ptr{Cvoid}, stream::Stream)
+    try
+        with_stream(stream) do
+            @check tspan_tensor_copy_into(from::Ptr{Cvoid}, into::Ptr{Cvoid}, stream.raw::Int64)
+        end
+    finally
+        release(into)
+    end
+end
+
+function to_array(::Type{T}, t::Tensor) where {T}
     array = copy!(Array{T}(undef, size(t)), t)
     T === Bool && normalise!(array)
     return array
@@ -69,5 +73,10 @@ function normalise!(flags::Array{Bool})
 end
 
 # The library's tiled copy is much faster than indexing a row-major tensor in Julia's order.
-Base.Array(t::Tensor) = to_array(t)
-Base.Array(t::HostTensor{T,N}) where {T,N} = to_array(t.tensor)::Array{T,N}
+Base.Array(t::HostTensor{T}) where {T} = to_array(T, t.tensor)
+
+function Base.Array(t::Tensor)
+    T = get(TYPE_OF_CODE, t.dtype, nothing)
+    T === nothing && throw(ArgumentError("Julia has no type for $(dtype(t))"))
+    return invokelatest(to_array, T, t)::Array
+end

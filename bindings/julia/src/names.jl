@@ -7,6 +7,7 @@ const ELEMENT_TYPES = (
     UInt8 => TSPAN_UINT8, UInt16 => TSPAN_UINT16, UInt32 => TSPAN_UINT32, UInt64 => TSPAN_UINT64,
     ComplexF16 => TSPAN_COMPLEX32, ComplexF32 => TSPAN_COMPLEX64, ComplexF64 => TSPAN_COMPLEX128,
 )
+const ItemType = Union{Type,AbstractString}
 const TYPE_OF_CODE = Dict{UInt32,DataType}(code => T for (T, code) in ELEMENT_TYPES)
 
 for (T, code) in ELEMENT_TYPES

@@ -1,4 +1,7 @@
 # The keywords that say what a consumer needs, and what a producer's format cannot say.
+#
+# Julia compiles a method again for each array type and set of keywords. So public functions only
+# turn those into the structs here, and leave the rest to a `@noinline` method with fixed types.
 
 flag(wanted::Bool, bit::UInt32) = wanted ? bit : UInt32(0)
 
@@ -9,8 +12,13 @@ function copy_code(copy::Symbol)
     throw(ArgumentError("copy must be :never, :if_needed or :always, not $(repr(copy))"))
 end
 
-"The keywords of [`require`](@ref) as a C request, with a hold on its stream."
-@inline function make_request(;
+"The keywords of [`require`](@ref). `raw` lacks the stream, which is held only while C runs."
+struct Request
+    raw::tspan_request
+    stream::Stream
+end
+
+@inline function Request(;
     copy::Symbol=:never, device=nothing, dtype=nothing, alignment::Integer=0,
     stream::Stream=UNSPECIFIED, producer_stream::Stream=UNSPECIFIED,
     writable::Bool=false, row_major::Bool=false, dense::Bool=false, forward::Bool=false,
@@ -23,38 +31,58 @@ end
             flag(item_aligned, TSPAN_NEED_ITEM_ALIGNED) | flag(detach, TSPAN_DETACH) |
             flag(ignore_readonly, TSPAN_IGNORE_READONLY) | flag(keep_encoding, TSPAN_KEEP_ENCODING)
     device_type, device_id = device_code(device)
-    # The hold comes last, since any of the others may throw.
-    return tspan_request(; flags, copy=copy_code(copy), alignment=Int32(alignment), device_type,
-                         device_id, dtype=dtype_code(dtype), producer_stream=producer_stream.raw,
-                         hold(stream)...)
+    raw = tspan_request(; flags, copy=copy_code(copy), alignment, device_type, device_id,
+                        dtype=dtype_code(dtype), producer_stream=producer_stream.raw)
+    return Request(raw, stream)
 end
 
-"Runs `call(request, output)`, an `@attempt`. Gives the output pointer, or the failure."
-@inline function attempt_request(call::F; needs...) where {F}
-    request, output = make_request(; needs...), Ref{Ptr{Cvoid}}()
-    failure = call(request, output)
+"Runs `call(raw, output)`, an `@attempt`. Gives the output pointer, or the failure."
+@inline function attempt_request(call::F, request::Request) where {F}
+    (; flags, copy, alignment, dtype, device_type, device_id, producer_stream) = request.raw
+    raw = tspan_request(; flags, copy, alignment, dtype, device_type, device_id, producer_stream,
+                        hold(request.stream)...)
+    output = Ref{Ptr{Cvoid}}()
+    failure = call(raw, output)
     failure === nothing && return output[]
-    release(request.stream_context)
+    release(raw.stream_context)
     return failure
 end
 
 "`attempt_request`, but throws."
-@inline function submit(call::F; needs...) where {F}
-    result = attempt_request(call; needs...)
+@inline function submit(call::F, request::Request) where {F}
+    result = attempt_request(call, request)
     return result isa Exception ? throw(result) : result
 end
 
-"Runs `call(owner, output)`, an `@attempt` of an import, with `owner` lent. Gives a C reference."
-@inline function import_with(
-    call::F; owner=nothing, stream::Stream=UNSPECIFIED, readonly::Bool=false,
-    byteswapped::Bool=false, conjugated::Bool=false, negated::Bool=false,
-) where {F}
+"`submit`, for a hand-over from `source`. That is a C reference, which this drops."
+@inline function hand_over(call::F, request::Request, source::Ptr{Cvoid}) where {F}
+    try
+        return submit(call, request)
+    finally
+        release(source)
+    end
+end
+
+"The keywords that every import takes."
+struct Owner
+    object::Any
+    stream::Stream
+    flags::UInt32
+end
+
+@inline function Owner(; owner=nothing, stream::Stream=UNSPECIFIED, readonly::Bool=false,
+                       byteswapped::Bool=false, conjugated::Bool=false, negated::Bool=false)
     flags = flag(readonly, TSPAN_READONLY) | flag(byteswapped, TSPAN_BYTESWAPPED) |
             flag(conjugated, TSPAN_CONJUGATED) | flag(negated, TSPAN_NEGATED)
-    held, loan, tensor = hold(stream), tspan_owner(), Ref{Ptr{Cvoid}}()
+    return Owner(owner, stream, flags)
+end
+
+"Runs `call(raw, output)`, an `@attempt` of an import, with the owner lent. Gives a C reference."
+@inline function import_with(call::F, owner::Owner) where {F}
+    held, loan, tensor = hold(owner.stream), tspan_owner(), Ref{Ptr{Cvoid}}()
     try
-        loan = start_loan(owner)
-        raise(call(tspan_owner(; flags, loan.context, loan.release, held...), tensor))
+        loan = start_loan(owner.object)
+        raise(call(tspan_owner(; owner.flags, loan.context, loan.release, held...), tensor))
     catch
         cancel_loan(loan)
         release(held.stream_context)
@@ -63,16 +91,22 @@ end
     return tensor[]
 end
 
-"`strides` is in bytes, or `nothing` for row-major. Gives `nothing` or an exception."
+@noinline function import_buffer(buffer::tspan_buffer, owner::Owner)
+    return import_with(owner) do raw, tensor
+        @attempt tspan_tensor_from_buffer(buffer::Ref{tspan_buffer}, raw::Ref{tspan_owner},
+                                          tensor::Ptr{Ptr{Cvoid}})
+    end
+end
+
+"`strides` is in bytes, or `nothing` for row-major."
 @inline function import_buffer(data::Ptr, dims::Dims{N}, strides::Union{Dims{N},Nothing},
                                dtype::UInt32, (device_type, device_id)::DeviceCode,
-                               owner::tspan_owner, tensor::Ref{Ptr{Cvoid}}) where {N}
+                               owner::Owner) where {N}
     axes = Ref((dims..., something(strides, dims)..., 0))
     return GC.@preserve axes begin
         shape = Ptr{Int64}(pointer_from_objref(axes))
         steps = strides === nothing ? Ptr{Int64}(0) : shape + N * sizeof(Int64)
         buffer = tspan_buffer(; ndim=N, data, shape, strides=steps, dtype, device_type, device_id)
-        @attempt tspan_tensor_from_buffer(buffer::Ref{tspan_buffer}, owner::Ref{tspan_owner},
-                                          tensor::Ptr{Ptr{Cvoid}})
+        import_buffer(buffer, owner)
     end
 end

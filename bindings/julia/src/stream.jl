@@ -29,9 +29,12 @@ per_thread_stream(gpu::Integer=0) = Stream(TSPAN_STREAM_PER_THREAD, gpu, nothing
 "A handle on a tensor with no items, whose release calls `release(context)`."
 function stream_keeper(context::Ptr{Cvoid}, release::Ptr{Cvoid})
     release == C_NULL && return nothing
-    tensor = Ref{Ptr{Cvoid}}()
+    shape, tensor = [0], Ref{Ptr{Cvoid}}()
     owner = tspan_owner(; context, release)
-    failure = import_buffer(C_NULL, (0,), nothing, TSPAN_UINT8, CPU, owner, tensor)
+    buffer = tspan_buffer(; ndim=1, data=C_NULL, shape=pointer(shape), strides=C_NULL,
+                          dtype=TSPAN_UINT8, device_type=TSPAN_CPU, device_id=0)
+    failure = GC.@preserve shape @attempt tspan_tensor_from_buffer(
+        buffer::Ref{tspan_buffer}, owner::Ref{tspan_owner}, tensor::Ptr{Ptr{Cvoid}})
     failure === nothing && return Handle(TSPAN_FFI_TENSOR, tensor[])
     @ccall gc_safe = true $release(context::Ptr{Cvoid})::Cvoid
     throw(failure)

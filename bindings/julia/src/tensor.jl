@@ -52,12 +52,29 @@ HostTensor{T,N}(tensor::Ptr{Cvoid}) where {T,N} = HostTensor{T,N}(Tensor{N}(tens
 const ENCODINGS = (byteswapped=TSPAN_BYTESWAPPED, conjugated=TSPAN_CONJUGATED,
                    negated=TSPAN_NEGATED)
 
+"Builds a `T` from a C reference. Dispatch on an instance is several times faster than on a type."
+struct Builder{T} end
+
+(::Builder{T})(tensor::Ptr{Cvoid}) where {T} = T(tensor)
+
+builder(::Nothing, N::Int) = Builder{Tensor{N}}()
+builder(T::DataType, N::Int) = Builder{HostTensor{T,N}}()
+
+# Applying a type's parameters at run time is slow too, so the usual ones are listed. 0 is `Tensor`.
+const BUILDERS = Dict{Tuple{UInt32,Int32},Any}(
+    (code, N) => builder(get(TYPE_OF_CODE, code, nothing), N)
+    for code in (0, keys(TYPE_OF_CODE)...), N in 0:5
+)
+
 function wrap(tensor::Ptr{Cvoid})::AnyTensor
     info = describe(tensor)
-    T, N = get(TYPE_OF_CODE, info.dtype, nothing), Int(info.ndim)
-    indexable = T !== nothing && info.device_type in (TSPAN_CPU, TSPAN_PINNED, TSPAN_MANAGED) &&
+    indexable = info.device_type in (TSPAN_CPU, TSPAN_PINNED, TSPAN_MANAGED) &&
                 info.stream == TSPAN_STREAM_HOST && info.flags & |(ENCODINGS...) == 0
-    return indexable ? HostTensor{T,N}(tensor) : Tensor{N}(tensor)
+    code = indexable ? info.dtype : UInt32(0)
+    build = get(BUILDERS, (code, info.ndim)) do
+        builder(get(TYPE_OF_CODE, code, nothing), Int(info.ndim))
+    end
+    return build(tensor)
 end
 
 reference(t::AnyTensor) = reference(plain(t).handle)
@@ -144,14 +161,12 @@ the tensor and then closes it. Every hand-over takes these keywords:
 - `writable`, `row_major`, `dense`, `forward`, `item_strides`, `item_aligned`, `shared`.
 - `ignore_readonly`, `keep_encoding`; and for [`from`](@ref), `detach` and `producer_stream`.
 """
-function require(x::TensorLike; needs...)
-    tensor = with_reference(x) do source
-        submit(; needs...) do request, output
-            @attempt tspan_tensor_require(source::Ptr{Cvoid}, request::Ref{tspan_request},
-                                          output::Ptr{Ptr{Cvoid}})
-        end
-    end
-    return wrap(tensor)
-end
-
+require(x::TensorLike; needs...) = c_require(Request(; needs...), reference(x))
 require(f, x::TensorLike; needs...) = closing(f, require(x; needs...))
+
+@noinline function c_require(request::Request, source::Ptr{Cvoid})
+    return wrap(hand_over(request, source) do raw, output
+        @attempt tspan_tensor_require(source::Ptr{Cvoid}, raw::Ref{tspan_request},
+                                      output::Ptr{Ptr{Cvoid}})
+    end)
+end

@@ -42,6 +42,7 @@ end
         @test ts.dtype_code(name) == code
     end
     @test ts.empty("complex64", (2,)) isa ts.HostTensor{ComplexF32,1}
+    @test ts.empty(Int8, ntuple(Returns(1), 7)) isa ts.HostTensor{Int8,7}
     @test ts.empty("float8_e4m3fn", (2,)) isa ts.Tensor{1}
     @test_throws invalid("no type for float8_e4m3fn") Array(ts.empty("float8_e4m3fn", (2,)))
 

@@ -25,7 +25,8 @@ end
 
 let lines = String[]
     for name in names(ts; all=true)
-        startswith(String(name), r"tspan_"i) && append!(lines, conditions(name, getglobal(ts, name)))
+        startswith(String(name), r"tspan_"i) || continue
+        append!(lines, conditions(name, getglobal(ts, name)))
     end
     @test "TSPAN_FFI_LIST == 19" in lines && "offsetof(tspan_info, data) == 8" in lines
     @test holds_in_c(lines)

@@ -6,12 +6,12 @@ end
 
 is_alive(reference::WeakRef) = reference.value !== nothing
 
-@testset "a loan survives collections until $letting_go" for letting_go in Any[close, BRIDGE.release_on_thread]
+@testset "a loan survives collections until $drop" for drop in Any[close, BRIDGE.release_on_thread]
     object, memory = orphan()
     collect_everything()
     @test is_alive(memory)
     @test BRIDGE.object_total(object) == 2000
-    letting_go(object)
+    drop(object)
     collect_everything()
     @test !is_alive(memory)
 end

@@ -21,7 +21,7 @@ function collect_everything()
     end
 end
 
-const FILES = ["headers", "arrays", "conversions", "calls", "streams", "channels", "lifetime", "python"]
+const FILES = split("headers arrays conversions calls streams channels lifetime python")
 
 @testset verbose = true "Tensorspan" begin
     @testset "$name" for name in (isempty(ARGS) ? FILES : ARGS)
