@@ -1,4 +1,4 @@
-# tests/julia finds Julia and precompiles the package.
+# tests/hosts/julia finds Julia and precompiles the package.
 if(TARGET julia_package)
   get_target_property(julia julia_package JULIA_COMMAND)
   get_target_property(julia_env julia_package JULIA_ENV)

@@ -1,4 +1,4 @@
-"""Rust on a real GPU: the stream cases of tests/rust, and torch feeding a Rust process."""
+"""Rust on a real GPU: the stream cases of tests/hosts/rust, and torch feeding a Rust process."""
 
 import os
 import subprocess

@@ -58,7 +58,10 @@ def main() -> None:
     options = parser.parse_args()
     with peer(options.command) as channel:
         for start in range(5):
+            in_place = channel.empty((64, 64), "float32", options.device)
+            ts.copy(counting(start, (64, 64), "float32"), out=in_place)
             tensors = [
+                in_place,
                 np.asfortranarray(counting(start, (2, 3), "int64")),
                 ts.copy(counting(start, (3, 2), "float32"), options.device),
                 ts.copy(counting(start, (300, 500), "float32"), options.device),

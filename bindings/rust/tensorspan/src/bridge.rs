@@ -59,7 +59,7 @@ impl Bridge {
         Ok(Object { raw, bridge: self })
     }
 
-    /// A hand-over from one of the framework's objects. The result keeps the memory alive by itself.
+    /// A hand-over from one of the framework's objects. The result keeps the memory alive.
     pub fn import(self, object: &Object, request: &Request) -> Result<Tensor> {
         if self != object.bridge && self.kind() != object.bridge.kind() {
             let (name, kind, given) = (self.name(), self.kind(), object.bridge.kind());

@@ -5,7 +5,11 @@ use std::{mem, ptr::NonNull};
 use crate::{sys, Owner, Request, Result, Tensor};
 
 macro_rules! managed_tensor {
-    ($(#[$doc:meta])* $name:ident($c:ident), $from:ident = $import:ident, $to:ident = $export:ident) => {
+    (
+        $(#[$doc:meta])* $name:ident($c:ident),
+        $from:ident = $import:ident,
+        $to:ident = $export:ident
+    ) => {
         $(#[$doc])*
         #[derive(Debug)]
         pub struct $name(NonNull<sys::$c>);
@@ -49,8 +53,8 @@ macro_rules! managed_tensor {
         }
 
         impl Tensor {
-            #[doc = concat!("A tensor over a [`", stringify!($name), "`]'s memory. The struct keeps that alive, so `owner` ")]
-            /// need only name the stream. A struct that is refused is dropped.
+            /// A tensor over the struct's memory. The struct keeps that alive, so `owner` need only
+            /// name the stream. A struct that is refused is dropped.
             pub fn $from(managed: $name, owner: Owner) -> Result<Self> {
                 // SAFETY: the struct is ours, and is forgotten once C has taken it.
                 let tensor = owner.import(|owner, tensor, error| unsafe {
@@ -60,7 +64,7 @@ macro_rules! managed_tensor {
                 Ok(tensor)
             }
 
-            #[doc = concat!("A hand-over, as by [`require`](Self::require), to a [`", stringify!($name), "`].")]
+            /// A hand-over, as by [`require`](Self::require), to this struct.
             pub fn $to(&self, request: &Request) -> Result<$name> {
                 // SAFETY: the tensor is alive.
                 let managed = request.submit(|request, managed, error| unsafe {

@@ -95,8 +95,8 @@ impl Owner {
         }
     }
 
-    /// The producer's work is queued on `stream`. Otherwise that of GPU memory is taken to be on the
-    /// legacy stream.
+    /// The producer's work is queued on `stream`. Otherwise that of GPU memory is taken to be on
+    /// the legacy stream.
     pub fn stream(mut self, stream: &Stream) -> Self {
         self.stream = Some(stream.clone());
         self

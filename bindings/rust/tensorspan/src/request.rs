@@ -109,7 +109,7 @@ impl Request {
         self
     }
 
-    /// For an import from a framework: where the object's work is queued, if its bridge cannot tell.
+    /// For an import from a framework: where its work is queued, if the bridge cannot tell.
     ///
     /// # Safety
     /// The stream must live as long as the result and everything made from it.

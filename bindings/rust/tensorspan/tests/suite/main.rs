@@ -1,5 +1,5 @@
 //! Needs the bridge `ffi_test` in `TENSORSPAN_BRIDGE_PATH`, as `ctest -R rust` arranges. Whatever
-//! needs a GPU is in the repository's `tests/rust`.
+//! needs a GPU is in the repository's `tests/hosts/rust`.
 
 mod arrays;
 mod calls;

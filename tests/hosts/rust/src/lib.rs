@@ -8,7 +8,7 @@ use std::{mem, ptr, thread, time::Duration};
 use tensorspan::{Stream, Tensor};
 
 #[cfg(doctest)]
-#[doc = include_str!("../../../docs/rust.md")]
+#[doc = include_str!("../../../../docs/rust.md")]
 struct Manual;
 
 type Handle = *mut c_void;
@@ -33,10 +33,9 @@ macro_rules! driver {
     ($name:literal($($argument:expr => $type:ty),*)) => {{
         let address = symbol($name);
         assert!(!address.is_null(), "the driver has no {:?}", $name);
+        type Prototype = unsafe extern "C" fn($($type),*) -> c_int;
         // SAFETY: each use gives the function's prototype, and live handles and memory.
-        let result = unsafe {
-            mem::transmute::<Handle, unsafe extern "C" fn($($type),*) -> c_int>(address)($($argument),*)
-        };
+        let result = unsafe { mem::transmute::<Handle, Prototype>(address)($($argument),*) };
         assert_eq!(result, 0, "{:?}", $name);
     }};
 }
@@ -82,7 +81,7 @@ pub fn stall(stream: &Stream) {
     }
     if fake_count(c"calls").is_none() {
         let stream = stream.to_cuda().unwrap();
-        driver!(c"cuLaunchHostFunc"(stream => Handle, sleep => extern "C" fn(Handle), ptr::null_mut() => Handle));
+        driver!(c"cuLaunchHostFunc"(stream => Handle, sleep => extern "C" fn(Handle), 0 => usize));
     }
 }
 
@@ -90,5 +89,6 @@ pub fn stall(stream: &Stream) {
 pub fn launch_copy(stream: &Stream, from: &Tensor, to: &Tensor) {
     assert_eq!(from.nbytes(), to.nbytes());
     let (stream, bytes) = (stream.to_cuda().unwrap(), to.nbytes());
-    driver!(c"cuMemcpyAsync"(to.data_ptr() => Handle, from.data_ptr() => Handle, bytes => usize, stream => Handle));
+    let (from, to) = (from.data_ptr(), to.data_ptr());
+    driver!(c"cuMemcpyAsync"(to => Handle, from => Handle, bytes => usize, stream => Handle));
 }

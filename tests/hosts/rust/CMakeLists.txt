@@ -1,11 +1,3 @@
-# A Rust program cannot load libraries that were built with a C sanitizer.
-if(TENSORSPAN_SANITIZE)
-  return()
-endif()
-
-find_program(TENSORSPAN_CARGO cargo HINTS ENV CARGO_HOME "$ENV{HOME}/.cargo" PATH_SUFFIXES bin
-             REQUIRED)
-
 # Every use has the same folder, flags and features, so that each crate is compiled once.
 set(cargo "${CMAKE_COMMAND}" -E env "TENSORSPAN_LIB_DIR=${PROJECT_BINARY_DIR}/lib"
           "CARGO_TARGET_DIR=${PROJECT_BINARY_DIR}/cargo"

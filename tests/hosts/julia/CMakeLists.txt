@@ -1,10 +1,3 @@
-# Julia cannot load libraries that were built with a C sanitizer.
-if(TENSORSPAN_SANITIZE)
-  return()
-endif()
-
-find_program(TENSORSPAN_JULIA julia HINTS "${TENSORSPAN_DEPS}/julia/bin" REQUIRED)
-
 # The package's compiled code is kept in the build tree, apart from the user's own depot.
 set(package "${PROJECT_SOURCE_DIR}/bindings/julia")
 set(julia "${TENSORSPAN_JULIA}" --startup-file=no "--project=${package}")
@@ -31,7 +24,7 @@ endfunction()
 
 # The tests' time is nearly all Julia's compiler's, which -O0 cuts down.
 add_julia_test(suite ${julia} -O0 --threads=4 "${package}/test/runtests.jl")
-add_julia_test(docs ${julia} tests/julia/run_page.jl docs/julia.md)
+add_julia_test(docs ${julia} tests/hosts/julia/run_page.jl docs/julia.md)
 set_tests_properties(julia.docs PROPERTIES FIXTURES_REQUIRED onnx_model)
 add_julia_test(channel "${TENSORSPAN_FRAMEWORKS_PYTHON}" tests/hosts/feed.py cpu
-               ${julia} -O0 tests/julia/receiver.jl)
+               ${julia} -O0 tests/hosts/julia/receiver.jl)

@@ -1,0 +1,87 @@
+"""The Rust crate and the Julia package, each installed from an empty folder and used."""
+
+import os
+import re
+import shutil
+import subprocess
+import uuid
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+
+
+def run(*command, cwd, **variables):
+    environment = {**os.environ, **{name: str(value) for name, value in variables.items()}}
+    result = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+def first_sample(language):
+    page = (ROOT / f"docs/{language}.md").read_text()
+    return re.search(rf"```{language}\n(.*?)```", page, re.DOTALL)[1]
+
+
+@pytest.fixture(scope="module")
+def lib(tmp_path_factory):
+    prefix = tmp_path_factory.mktemp("prefix")
+    run("cmake", "--install", os.environ["TENSORSPAN_BUILD_DIR"], "--prefix", prefix, cwd=prefix)
+    return next(prefix.glob("**/libtensorspan.so")).parent
+
+
+@pytest.fixture(scope="module")
+def repository(tmp_path_factory):
+    """The working tree as a repository of its own, so that uncommitted changes are tested too."""
+    folder = tmp_path_factory.mktemp("repository")
+    names = run("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", cwd=ROOT)
+    for name in names.split("\0"):
+        if (ROOT / name).is_file():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, folder / name)
+    author = ["-c", "user.name=test", "-c", "user.email=test@example.com"]
+    run("git", "init", "-q", cwd=folder)
+    run("git", "add", ".", cwd=folder)
+    run("git", *author, "commit", "-q", "--no-gpg-sign", "-m", "Test", cwd=folder)
+    return folder
+
+
+def test_cargo_git_dependency(tmp_path, lib, repository):
+    # Cargo keeps each git source in its home, so this one shares only the registry and settings.
+    usual_home = Path(os.environ.get("CARGO_HOME", Path.home() / ".cargo"))
+    home = tmp_path / "home"
+    home.mkdir()
+    for name in ("registry", "config.toml"):
+        if (usual_home / name).exists():
+            (home / name).symlink_to(usual_home / name)
+
+    def cargo(*arguments, cwd):
+        variables = {"PKG_CONFIG_PATH": lib / "pkgconfig", "TENSORSPAN_LIB_DIR": ""}
+        variables |= {"RUSTFLAGS": f"-C link-arg=-Wl,-rpath,{lib}", "CARGO_TARGET_DIR": "target"}
+        run(os.environ["CARGO"], *arguments, cwd=cwd, CARGO_HOME=home, **variables)
+
+    project = tmp_path / "app"
+    cargo("new", "app", cwd=tmp_path)
+    cargo("add", "tensorspan", "--git", repository.as_uri(), cwd=project)
+    (project / "src/main.rs").write_text(first_sample("rust"))
+    cargo("build", cwd=project)
+    run(project / "target/debug/app", cwd="/")
+
+
+def test_julia_pkg_develop(tmp_path, lib, repository):
+    # With no registry at all, Pkg would download the general one.
+    registry = tmp_path / "depot/registries/Empty"
+    registry.mkdir(parents=True)
+    (registry / "Registry.toml").write_text(
+        f'name = "Empty"\nuuid = "{uuid.uuid4()}"\n[packages]\n'
+    )
+
+    def julia(*arguments):
+        variables = {"JULIA_DEPOT_PATH": f"{tmp_path}/depot:", "TENSORSPAN_LIB_DIR": lib}
+        variables |= {"JULIA_PKG_OFFLINE": "true", "JULIA_PKG_PRECOMPILE_AUTO": "0"}
+        options = ["--project=.", "--compiled-modules=existing", "-O0"]
+        run(os.environ["JULIA"], *options, *arguments, cwd=tmp_path, **variables)
+
+    julia("-e", "import Pkg; Pkg.develop(path=only(ARGS))", repository / "bindings/julia")
+    julia("-e", first_sample("julia"))
