@@ -82,8 +82,11 @@ def mappings():
 
 
 def resident_bytes():
-    with open("/proc/self/statm") as statm:
-        return int(statm.read().split()[1]) * resource.getpagesize()
+    """Without the pages of code, which a forked child goes on faulting in."""
+    with open("/proc/self/status") as status:
+        lines = [line for line in status if line.startswith(("RssAnon", "RssShmem"))]
+    assert len(lines) == 2
+    return sum(int(line.split()[1]) * 1024 for line in lines)
 
 
 class Obituaries:

@@ -79,7 +79,7 @@ def test_a_worker_does_not_stay_for_ever_and_only_a_descriptor_is_lost(shared, m
 
 
 def test_a_forked_child_does_not_hold_what_its_parent_has_put():
-    pickled = ForkingPickler.dumps(ts.empty(8, "uint8", shared=True))
+    pickled = bytes(ForkingPickler.dumps(ts.empty(8, "uint8", shared=True)))
     with Obituaries() as obituaries, peer(lambda parent: parent.recv(PATIENCE)) as to_child:
         obituaries.watch(os.getpid())
         ForkingPickler.loads(pickled)
