@@ -10,6 +10,7 @@ os.environ["TENSORSPAN_THREADS"] = "1"
 
 import math
 import random
+import resource
 import statistics
 import sys
 import time
@@ -104,17 +105,26 @@ def torch_copy(source, out):
     return lambda: target.copy_(tensor)
 
 
+def time_turn(rival, calls):
+    """Seconds a call. If another program took the core meanwhile, by the thread's own clock, which
+    is otherwise avoided because virtual machines can make it run short."""
+    switches = resource.getrusage(resource.RUSAGE_THREAD).ru_nivcsw
+    busy, wall = time.thread_time(), time.perf_counter()
+    for _ in range(calls):
+        rival()
+    wall, busy = time.perf_counter() - wall, time.thread_time() - busy
+    disturbed = resource.getrusage(resource.RUSAGE_THREAD).ru_nivcsw != switches
+    return (busy if disturbed and busy > 1e-3 else wall) / calls
+
+
 def least_times(rivals, calls, rounds):
-    """A rival that is far behind another framework sits out the later rounds."""
+    """A framework that is far behind the other sits out the later rounds."""
     least = dict.fromkeys(rivals, math.inf)
     for _ in range(rounds):
         for name, rival in rivals.items():
-            if name != "ours" and math.inf > least[name] > 3 * min(least["numpy"], least["torch"]):
-                continue
-            start = time.thread_time()
-            for _ in range(calls):
-                rival()
-            least[name] = min(least[name], (time.thread_time() - start) / calls)
+            behind = math.inf > least[name] > 3 * min(least["numpy"], least["torch"])
+            if name == "ours" or not behind:
+                least[name] = min(least[name], time_turn(rival, calls))
     return least
 
 

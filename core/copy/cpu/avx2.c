@@ -12,19 +12,6 @@
 #define KERNEL KERNEL_TARGET TSI_INLINE
 
 typedef __m256i vector;
-typedef uint64_t words __attribute__((vector_size(sizeof(vector))));
-
-enum { VECTOR = sizeof(vector) };
-
-KERNEL vector load(const void *from) {
-    vector loaded;
-    memcpy(&loaded, from, sizeof loaded);
-    return loaded;
-}
-
-KERNEL void store(char *to, vector value) {
-    memcpy(to, &value, sizeof value);
-}
 
 KERNEL vector load_lanes(const char *from, const int64_t *rows, int64_t gap) {
     __m128i low;
@@ -48,64 +35,73 @@ KERNEL vector zip_high(vector a, vector b, int64_t cell) {
                        : _mm256_unpackhi_epi64(a, b);
 }
 
-#include "copy/cpu/transpose_kernel.h"
+#include "copy/cpu/any_width.h"
 
 KERNEL vector apply_pick(const char *from, const tsi_pick *pick) {
     return _mm256_shuffle_epi8(load_lanes(from, pick->offsets, 1), load(pick->bytes));
 }
 
-KERNEL void shuffle_vector(char *to, const char *from, const tsi_pick *restrict picks,
-                           int64_t count, bool streaming) {
+KERNEL vector pick_vector(const char *from, const tsi_pick *picks, int64_t count) {
     vector picked = apply_pick(from, picks);
 #pragma GCC unroll 4
     for (int64_t pick = 1; pick < count; pick++) {
         picked |= apply_pick(from, picks + pick);
     }
-    if (streaming) {
-        _mm256_stream_si256((vector *)to, picked);
-    } else {
-        store(to, picked);
+    return picked;
+}
+
+KERNEL void shuffle_period(char *to, const char *from, int64_t bytes, const tsi_pick *picks,
+                           int64_t picks_each) {
+    for (int64_t at = 0; at < bytes - VECTOR; at += VECTOR, picks += picks_each) {
+        store(to + at, pick_vector(from, picks, picks_each));
+    }
+    store(to + bytes - VECTOR, pick_vector(from, picks, picks_each));
+}
+
+KERNEL void shuffle_rows(tsi_shuffle run, int64_t bytes, const tsi_pick *picks,
+                         int64_t picks_each) {
+    const tsi_cells periods = run.periods;
+    for (int64_t y = 0; y < periods.height; y++) {
+        const char *from = periods.source + periods.rows[y].source;
+        char *to = periods.destination + periods.rows[y].destination;
+        const uintptr_t ahead = (uintptr_t)from + (uintptr_t)(run.ahead + y * run.ahead_y);
+        for (int64_t x = 0; x < periods.x.extent; x++) {
+            __builtin_prefetch((const void *)(ahead + (uintptr_t)(x * run.ahead_x)));
+            shuffle_period(to + x * bytes, from + x * periods.x.source, bytes, picks, picks_each);
+        }
+        shuffle_period(to + run.last.destination, from + run.last.source, bytes, picks, picks_each);
     }
 }
 
-KERNEL void shuffle_with(tsi_shuffle run, const tsi_pick *restrict picks, int64_t picks_each) {
-    const int64_t last = run.period_bytes - VECTOR;
-    if (last == 0) { /* a loop of its own, in which the picks stay in registers */
-        for (int64_t i = 0; i < run.count; i++) {
-            __builtin_prefetch((const void *)(run.prefetch + (uintptr_t)(i * run.prefetch_step)));
-            shuffle_vector(run.destination + i * run.destination_step,
-                           run.source + i * run.source_step, picks, picks_each, run.streaming);
+KERNEL void shuffle_with(const tsi_shuffle *run, int64_t picks_each) {
+    if (run->periods.size == VECTOR) {
+        tsi_pick held[TSI_HELD_PICKS];
+#pragma GCC unroll 4
+        for (int64_t i = 0; i < picks_each; i++) {
+            held[i] = run->picks[i];
         }
-        return;
-    }
-    for (int64_t i = 0; i < run.count; i++) {
-        const char *from = run.source + i * run.source_step;
-        char *to = run.destination + i * run.destination_step;
-        const tsi_pick *next = picks;
-        __builtin_prefetch((const void *)(run.prefetch + (uintptr_t)(i * run.prefetch_step)));
-        for (int64_t at = 0; at < last; at += VECTOR, next += picks_each) {
-            shuffle_vector(to + at, from, next, picks_each, run.streaming);
-        }
-        shuffle_vector(to + last, from, next, picks_each, run.streaming);
+        shuffle_rows(*run, VECTOR, held, picks_each);
+    } else {
+        shuffle_rows(*run, run->periods.size, run->picks, picks_each);
     }
 }
 
 KERNEL_TARGET static void shuffle(const tsi_shuffle *run) {
     switch (run->picks_each) {
     case 1:
-        shuffle_with(*run, run->picks, 1);
+        shuffle_with(run, 1);
         break;
     case 2:
-        shuffle_with(*run, run->picks, 2);
+        shuffle_with(run, 2);
         break;
     case 3:
-        shuffle_with(*run, run->picks, 3);
+        shuffle_with(run, 3);
         break;
     case 4:
-        shuffle_with(*run, run->picks, 4);
+        shuffle_with(run, 4);
         break;
     default:
-        shuffle_with(*run, run->picks, run->picks_each);
+        shuffle_rows(*run, run->periods.size, run->picks, run->picks_each);
     }
 }
 
@@ -167,6 +163,8 @@ const tsi_kernels tsi_avx2_kernels = {
     .name = "avx2",
     .fallback = &tsi_portable_kernels,
     .vector_bytes = VECTOR,
+    .move = move,
+    .fill = fill,
     .transpose = transpose,
     .decode = decode,
     .shuffle = shuffle,

@@ -3,16 +3,17 @@
 #include <string.h>
 
 enum move {
-    EXACT,       /* one piece */
-    TWO_PIECES,  /* which overlap */
-    MANY_PIECES, /* of which the last overlaps */
-    DECODED,     /* one piece of one or two words */
+    EXACT,      /* one piece */
+    TWO_PIECES, /* which overlap */
+    DECODED,    /* one piece of one or two words */
     DECODED_ANY,
 };
 
-/* `piece` and `move` are constants, so each use of this becomes a few instructions. */
+enum { GROUP = 4 };
+
+/* `move` and `piece` are constants, so each use of this becomes a few instructions. */
 TSI_INLINE void move_cell(char *to, const char *from, int64_t size, const tsi_decoder *decoder,
-                          int64_t piece, enum move move) {
+                          enum move move, int64_t piece) {
     if (move == DECODED_ANY) {
         tsi_decoder_run(decoder, to, from, size);
     } else if (move == DECODED) {
@@ -25,81 +26,106 @@ TSI_INLINE void move_cell(char *to, const char *from, int64_t size, const tsi_de
         }
     } else {
         memcpy(to, from, (size_t)piece);
-        for (int64_t at = piece; move == MANY_PIECES && at < size - piece; at += piece) {
-            memcpy(to + at, from + at, (size_t)piece);
-        }
         if (move != EXACT) {
             memcpy(to + size - piece, from + size - piece, (size_t)piece);
         }
     }
 }
 
-TSI_INLINE void move_cells(const tsi_cells *given, int64_t piece, enum move move) {
-    /* Locals, which the stores cannot alias. */
-    const tsi_cells cells = *given;
-    const tsi_decoder local = move == DECODED ? *cells.decoder : (tsi_decoder){0};
-    const tsi_decoder *decoder = move == DECODED ? &local : cells.decoder;
-    for (int64_t y = 0; y < cells.y.extent; y++) {
-        const char *from = cells.source + y * cells.y.source;
-        char *to = cells.destination + y * cells.y.destination;
-        int64_t x = 0;
-        for (; cells.offsets && x < cells.x.extent; x++) {
-            move_cell(to + cells.offsets[x][1], from + cells.offsets[x][0], cells.size, decoder,
-                      piece, move);
-        }
-        for (; move == EXACT && x + 4 <= cells.x.extent; x += 4) {
-#pragma GCC unroll 4
-            for (int64_t i = 0; i < 4; i++) {
-                move_cell(to + (x + i) * cells.x.destination, from + (x + i) * cells.x.source,
-                          cells.size, decoder, piece, move);
-            }
-        }
-        for (; x < cells.x.extent; x++) {
-            move_cell(to + x * cells.x.destination, from + x * cells.x.source, cells.size, decoder,
-                      piece, move);
-        }
-    }
+TSI_INLINE uint64_t load_cell(const char *from, int64_t size) {
+    uint64_t word = 0;
+    memcpy(&word, from, (size_t)size);
+    return word;
 }
 
-TSI_INLINE void move_exact(const tsi_cells *cells, enum move move) {
-    switch (cells->size) {
-    case 1:
-        move_cells(cells, 1, move);
-        break;
-    case 2:
-        move_cells(cells, 2, move);
-        break;
-    case 4:
-        move_cells(cells, 4, move);
-        break;
-    case 8:
-        move_cells(cells, 8, move);
-        break;
-    default:
-        move_cells(cells, 16, move);
+/* A processor loads more cells in a cycle than it stores, so a group of small ones leaves as one.
+ */
+TSI_INLINE void pack_group(char *to, const char *from, int64_t stride, int64_t size) {
+    typedef uint32_t fours __attribute__((vector_size(TSI_LANE)));
+    typedef uint64_t eights __attribute__((vector_size(TSI_LANE)));
+    const uint64_t a = load_cell(from, size);
+    const uint64_t b = load_cell(from + stride, size);
+    if (size == 8) {
+        memcpy(to, &(eights){a, b}, TSI_LANE);
+        return;
     }
-}
-
-void tsi_cells_move(const tsi_cells *cells) {
-    const int64_t size = cells->size;
-    const bool exact = size <= 16 && (size & (size - 1)) == 0;
-    if (cells->decoder) {
-        if (exact && !cells->decoder->is_wide) {
-            move_exact(cells, DECODED);
-        } else {
-            move_cells(cells, 0, DECODED_ANY);
-        }
-    } else if (exact) {
-        move_exact(cells, EXACT);
-    } else if (size < 4) {
-        move_cells(cells, 2, TWO_PIECES);
-    } else if (size < 8) {
-        move_cells(cells, 4, TWO_PIECES);
-    } else if (size < 16) {
-        move_cells(cells, 8, TWO_PIECES);
-    } else if (size <= 32) {
-        move_cells(cells, 16, TWO_PIECES);
+    const uint64_t c = load_cell(from + 2 * stride, size);
+    const uint64_t d = load_cell(from + 3 * stride, size);
+    if (size == 4) {
+        memcpy(to, &(fours){(uint32_t)a, (uint32_t)b, (uint32_t)c, (uint32_t)d}, TSI_LANE);
     } else {
-        move_cells(cells, 32, MANY_PIECES);
+        const uint64_t word = a | b << 8 * size | c << 16 * size | d << 24 * size;
+        memcpy(to, &word, (size_t)(GROUP * size));
+    }
+}
+
+TSI_INLINE void move_group(char *to, const char *from, tsi_axis x, bool dense, int64_t size) {
+    if (dense && size < TSI_LANE) {
+        pack_group(to, from, x.source, size);
+        return;
+    }
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < GROUP; i++) {
+        memcpy(to + i * x.destination, from + i * x.source, (size_t)size);
+    }
+}
+
+/* `cells` is a copy, which the stores cannot alias. A row's last group overlaps the one before. */
+TSI_INLINE void move_in_groups(tsi_cells cells, bool dense, int64_t size) {
+    const tsi_axis x = {cells.x.extent, cells.x.source, dense ? size : cells.x.destination};
+    const int64_t group = dense && size == 8 ? 2 : GROUP;
+    const int64_t last = x.extent - group;
+    for (const tsi_offsets *row = cells.rows; row < cells.rows + cells.height; row++) {
+        const char *from = cells.source + row->source;
+        char *to = cells.destination + row->destination;
+        for (int64_t i = 0; i < last; i += group) {
+            move_group(to + i * x.destination, from + i * x.source, x, dense, size);
+        }
+        move_group(to + last * x.destination, from + last * x.source, x, dense, size);
+    }
+}
+
+TSI_INLINE void move_cells(tsi_cells cells, const tsi_decoder *decoder, enum move move,
+                           int64_t piece) {
+    const tsi_decoder local = move == DECODED ? *decoder : (tsi_decoder){0};
+    for (const tsi_offsets *row = cells.rows; row < cells.rows + cells.height; row++) {
+        const char *from = cells.source + row->source;
+        char *to = cells.destination + row->destination;
+        for (int64_t i = 0; i < cells.x.extent; i++) {
+            move_cell(to + i * cells.x.destination, from + i * cells.x.source, cells.size,
+                      move == DECODED ? &local : decoder, move, piece);
+        }
+    }
+}
+
+TSI_INLINE void move_exact(const tsi_cells *cells, int64_t size) {
+    if (cells->x.extent < GROUP) {
+        move_cells(*cells, NULL, EXACT, size);
+    } else if (cells->x.destination == size) {
+        move_in_groups(*cells, true, size);
+    } else {
+        move_in_groups(*cells, false, size);
+    }
+}
+
+void tsi_cells_move(const tsi_kernels *kernels, const tsi_cells *cells,
+                    const tsi_decoder *decoder) {
+    const int64_t size = cells->size;
+    if (decoder && tsi_divides_lane(size) && !decoder->is_wide) {
+        TSI_WITH_CONSTANT_CELL(size, move_cells, *cells, decoder, DECODED);
+    } else if (decoder) {
+        move_cells(*cells, decoder, DECODED_ANY, 0);
+    } else if (tsi_divides_lane(size)) {
+        TSI_WITH_CONSTANT_CELL(size, move_exact, cells);
+    } else if (size < 4) {
+        move_cells(*cells, NULL, TWO_PIECES, 2);
+    } else if (size < 8) {
+        move_cells(*cells, NULL, TWO_PIECES, 4);
+    } else if (size < 16) {
+        move_cells(*cells, NULL, TWO_PIECES, 8);
+    } else if (size <= TSI_WIDEST_VECTOR) {
+        move_cells(*cells, NULL, TWO_PIECES, 16);
+    } else {
+        kernels->move(cells);
     }
 }

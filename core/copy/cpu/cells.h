@@ -4,18 +4,7 @@
 
 #include "copy/cpu/sweep.h"
 
-/* `y.extent` rows of cells. A row is `x.extent` cells at x's strides or, if `offsets` is not NULL,
- * at the offsets that it lists in pairs of source and destination. */
-typedef struct tsi_cells {
-    const char *source;
-    char *destination;
-    int64_t size;
-    const tsi_decoder *decoder; /* or NULL */
-    tsi_axis x;
-    tsi_axis y;
-    const int64_t (*offsets)[2];
-} tsi_cells;
-
-void tsi_cells_move(const tsi_cells *cells);
+/* `decoder` may be NULL. */
+void tsi_cells_move(const tsi_kernels *kernels, const tsi_cells *cells, const tsi_decoder *decoder);
 
 #endif

@@ -4,10 +4,38 @@
 #define TSI_COPY_CPU_KERNELS_H
 
 #include "copy/decode.h"
+#include "copy/plan.h"
 
 #define TSI_INLINE static inline __attribute__((always_inline))
 
-enum { TSI_CACHE_LINE = 64, TSI_LANE = 16 };
+enum { TSI_CACHE_LINE = 64, TSI_LANE = 16, TSI_WIDEST_VECTOR = 32 };
+
+static inline bool tsi_divides_lane(int64_t cell) {
+    return cell <= TSI_LANE && (cell & (cell - 1)) == 0;
+}
+
+/* For such a cell: calls function(..., cell) so that the compiler makes a loop for each size. */
+#define TSI_WITH_CONSTANT_CELL(cell, function, ...)                                                \
+    ((cell) == 1   ? function(__VA_ARGS__, 1)                                                      \
+     : (cell) == 2 ? function(__VA_ARGS__, 2)                                                      \
+     : (cell) == 4 ? function(__VA_ARGS__, 4)                                                      \
+     : (cell) == 8 ? function(__VA_ARGS__, 8)                                                      \
+                   : function(__VA_ARGS__, TSI_LANE))
+
+typedef struct tsi_offsets {
+    int64_t source;
+    int64_t destination;
+} tsi_offsets;
+
+/* `height` rows of `x.extent` cells. */
+typedef struct tsi_cells {
+    const char *source;
+    char *destination;
+    int64_t size;
+    tsi_axis x;
+    int64_t height;
+    const tsi_offsets *rows;
+} tsi_cells;
 
 /* Cell y of source row x goes to cell x of destination row y. Each side finds its rows by a table
  * of offsets, so that a row number can stand for several axes. */
@@ -27,29 +55,35 @@ typedef struct tsi_pick {
     int64_t offsets[2];
 } tsi_pick;
 
-enum { TSI_NO_BYTE = 0x80 };
+enum {
+    TSI_NO_BYTE = 0x80,
+    TSI_HELD_PICKS = 4, /* stay in registers, if a period is one vector */
+};
 
-/* Writes `count` periods, each put together from the same picks at a later place. A period's last
- * vector steps back to overlap the one before. */
+/* Rows whose cells are periods of a pattern, each put together from the same picks. A period is a
+ * vector or more, and its last vector steps back to overlap the one before. */
 typedef struct tsi_shuffle {
-    const char *source;
-    int64_t source_step;
-    char *destination;
-    int64_t destination_step;
-    int64_t count;
-    int64_t period_bytes; /* a vector or more */
+    tsi_cells periods;
+    tsi_offsets last; /* in a row, of one more period, which ends it */
     const tsi_pick *picks;
     int64_t picks_each; /* for each vector */
-    bool streaming;     /* as `stream` below; every vector must then be aligned */
-    uintptr_t prefetch; /* any address, and how it moves with each period */
-    int64_t prefetch_step;
+    /* Period x of row y prefetches at ahead + x * ahead_x + y * ahead_y from the row's source. */
+    int64_t ahead;
+    int64_t ahead_x;
+    int64_t ahead_y;
 } tsi_shuffle;
 
 typedef struct tsi_kernels {
     const char *name;
     const struct tsi_kernels *fallback; /* the next narrower set; the last is the portable one */
     int64_t vector_bytes;
-    void (*transpose)(const tsi_transposition *tile, int64_t cell); /* of 1, 2, 4, 8 or 16 bytes */
+
+    /* For cells of TSI_WIDEST_VECTOR bytes or more. */
+    void (*move)(const tsi_cells *cells);
+    /* These two are for cells of 1, 2, 4, 8 or 16 bytes. `fill` repeats the first cell of each row
+     * along a dense row of TSI_WIDEST_VECTOR bytes or more. */
+    void (*fill)(const tsi_cells *cells);
+    void (*transpose)(const tsi_transposition *tile, int64_t cell);
     void (*decode)(const tsi_decoder *decoder, char *to, const char *from, int64_t bytes);
 
     /* The rest may be NULL. */
@@ -61,10 +95,9 @@ typedef struct tsi_kernels {
 } tsi_kernels;
 
 extern const tsi_kernels tsi_portable_kernels;
+extern const tsi_kernels tsi_avx2_kernels; /* on x86-64 only */
 
 /* The widest set that this processor can run. */
 const tsi_kernels *tsi_kernels_best(void);
-
-extern const tsi_kernels tsi_avx2_kernels; /* on x86-64 only */
 
 #endif

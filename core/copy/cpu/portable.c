@@ -38,11 +38,13 @@ KERNEL vector zip_high(vector a, vector b, int64_t cell) {
                        : SELECT(vector64, 1, 3);
 }
 
-#include "copy/cpu/transpose_kernel.h"
+#include "copy/cpu/any_width.h"
 
 const tsi_kernels tsi_portable_kernels = {
     .name = "portable",
-    .vector_bytes = sizeof(vector),
+    .vector_bytes = VECTOR,
+    .move = move,
+    .fill = fill,
     .transpose = transpose,
     .decode = tsi_decoder_run,
 };

@@ -1,58 +1,51 @@
 /* Long rows: runs that are adjacent on both sides, and runs that repeat one cell. */
 #include <string.h>
 
-#include "copy/cpu/sweep.h"
+#include "copy/cpu/listing.h"
 
 enum {
-    LONG_ROW = 256,       /* from here on, a call for each row costs little */
+    LIBRARY_ROW = 4096,   /* bytes; from here on memcpy, which knows the processor, beats a loop */
     STREAMED_ROW = 1024,  /* in shorter ones, the partial lines at the ends undo the gain */
-    SEED_BYTES = 1 << 14, /* the start of a repeated row, copied from the first-level cache */
+    DOUBLED_ROW = 64,     /* cells */
+    SEED_BYTES = 1 << 14, /* the start of a doubled row, copied from the first-level cache */
+    ROWS_AHEAD = 2,
 };
 
-typedef struct rows {
-    tsi_axis x;
-    tsi_axis y;
-} rows;
-
-static void run(tsi_sweep *sweep, tsi_axis x,
-                void (*copy_tile)(const tsi_sweep *, const void *, const tsi_tile *)) {
-    const rows method = {x, tsi_sweep_take(sweep, sweep->ndim - 1)};
-    const int64_t width = sweep->tuning.threads > 1
-                              ? tsi_units_in(sweep->tuning.tile_bytes, x.destination)
-                              : x.extent;
-    const tsi_plane plane = {
-        .x = {x.extent, width, tsi_min(tsi_units_in(LONG_ROW, x.destination), x.extent)},
-        .y = {method.y.extent, tsi_units_in(sweep->tuning.tile_bytes, x.extent * x.destination), 1},
-        .copy_tile = copy_tile,
-        .method = &method,
-    };
-    tsi_sweep_run(sweep, &plane);
+/* Rows are cut only for threads to share. */
+static void run(tsi_sweep *sweep, tsi_axis x, tsi_tile_copier *copy_tile) {
+    tsi_listing listing;
+    tsi_listing_make(sweep, x.destination, x, &listing);
+    const int64_t share =
+        tsi_max(tsi_units_in(sweep->tuning.tile_bytes, x.destination), TSI_WIDEST_VECTOR);
+    tsi_listing_run(sweep, &listing, sweep->tuning.threads > 1 ? share : x.extent,
+                    TSI_WIDEST_VECTOR, copy_tile, &listing);
 }
 
-static void copy_run(const tsi_sweep *sweep, char *to, const char *from, int64_t bytes) {
-    if (sweep->tuning.streaming && bytes >= STREAMED_ROW) {
-        sweep->tuning.kernels->stream(to, from, bytes);
-    } else {
-        memcpy(to, from, (size_t)bytes);
-    }
-}
-
-static void copy_rows(const tsi_sweep *sweep, const void *method, const tsi_tile *tile) {
-    const rows plane = *(const rows *)method;
-    const int64_t bytes = tile->width * plane.x.destination;
-    for (int64_t y = tile->y; y < tile->y + tile->height; y++) {
-        const char *from = tile->source + tile->x * plane.x.source + y * plane.y.source;
-        char *to = tile->destination + tile->x * plane.x.destination + y * plane.y.destination;
+static void copy_rows(const tsi_sweep *sweep, const void *listing, const tsi_tile *tile) {
+    const tsi_kernels *kernels = sweep->tuning.kernels;
+    const tsi_cells cells = tsi_listing_cells(listing, tile);
+    const int64_t bytes = tile->width * cells.size;
+    for (int64_t y = 0; y < cells.height; y++) {
+        const char *from = cells.source + cells.rows[y].source;
+        char *to = cells.destination + cells.rows[y].destination;
         if (sweep->decoder) {
-            sweep->tuning.kernels->decode(sweep->decoder, to, from, bytes);
+            kernels->decode(sweep->decoder, to, from, bytes);
+        } else if (sweep->tuning.streaming) {
+            const tsi_offsets later = cells.rows[tsi_min(y + ROWS_AHEAD, cells.height - 1)];
+            tsi_prefetch_partial_line(cells.destination + later.destination);
+            tsi_prefetch_partial_line(cells.destination + later.destination + bytes);
+            kernels->stream(to, from, bytes);
         } else {
-            copy_run(sweep, to, from, bytes);
+            memcpy(to, from, (size_t)bytes);
         }
     }
 }
 
 bool tsi_copy_rows(tsi_sweep *sweep) {
-    if (sweep->cell < (sweep->decoder ? 2 * TSI_LANE : LONG_ROW) && sweep->ndim > 0) {
+    const int64_t least = sweep->decoder            ? TSI_WIDEST_VECTOR
+                          : sweep->tuning.streaming ? STREAMED_ROW
+                                                    : LIBRARY_ROW;
+    if (sweep->cell < least && sweep->ndim > 0) {
         return false;
     }
     const int64_t size = sweep->item_size;
@@ -60,60 +53,24 @@ bool tsi_copy_rows(tsi_sweep *sweep) {
     return true;
 }
 
-/* A word full of a cell of 1, 2, 4 or 8 bytes. */
-static uint64_t spread(const char *from, int64_t cell) {
-    uint16_t two;
-    uint32_t four;
-    uint64_t eight;
-    switch (cell) {
-    case 1:
-        return (uint8_t)*from * UINT64_C(0x0101010101010101);
-    case 2:
-        memcpy(&two, from, sizeof two);
-        return two * UINT64_C(0x0001000100010001);
-    case 4:
-        memcpy(&four, from, sizeof four);
-        return four * UINT64_C(0x0000000100000001);
-    default:
-        memcpy(&eight, from, sizeof eight);
-        return eight;
-    }
+static void fill_rows(const tsi_sweep *sweep, const void *listing, const tsi_tile *tile) {
+    const tsi_cells cells = tsi_listing_cells(listing, tile);
+    sweep->tuning.kernels->fill(&cells);
 }
 
-/* Starts a row of at least two lanes, and returns how many bytes of it are done. */
-static int64_t seed_row(const tsi_sweep *sweep, char *to, const char *from, int64_t bytes) {
-    const int64_t cell = sweep->cell;
-    if (sweep->decoder) {
-        tsi_decoder_run(sweep->decoder, to, from, cell);
-        from = to;
-    }
-    if (cell > 8 || (cell & (cell - 1))) {
-        memmove(to, from, (size_t)cell);
-        return cell;
-    }
-    const uint64_t word = spread(from, cell);
-    const uint64_t words[4] = {word, word, word, word};
-    const int64_t seeded = tsi_min(bytes, SEED_BYTES);
-    for (int64_t at = 0; at < seeded - (int64_t)sizeof words; at += sizeof words) {
-        memcpy(to + at, words, sizeof words);
-    }
-    memcpy(to + seeded - sizeof words, words, sizeof words);
-    return seeded;
-}
-
-static void repeat_cells(const tsi_sweep *sweep, const void *method, const tsi_tile *tile) {
-    const rows plane = *(const rows *)method;
-    const int64_t bytes = tile->width * sweep->cell;
-    for (int64_t y = tile->y; y < tile->y + tile->height; y++) {
-        const char *from = tile->source + y * plane.y.source;
-        char *to = tile->destination + tile->x * sweep->cell + y * plane.y.destination;
-        if (sweep->cell == 1 && !sweep->decoder) {
-            memset(to, *from, (size_t)bytes);
-            continue;
+/* For other sizes and encoded cells: each row doubles what it has. */
+static void double_rows(const tsi_sweep *sweep, const void *listing, const tsi_tile *tile) {
+    const tsi_cells cells = tsi_listing_cells(listing, tile);
+    const int64_t bytes = tile->width * cells.size;
+    for (int64_t y = 0; y < cells.height; y++) {
+        char *to = cells.destination + cells.rows[y].destination;
+        memcpy(to, cells.source + cells.rows[y].source, (size_t)cells.size);
+        if (sweep->decoder) {
+            tsi_decoder_run(sweep->decoder, to, to, cells.size);
         }
-        int64_t done = seed_row(sweep, to, from, bytes);
-        int64_t seed = done;
-        for (; done < bytes; done += seed, seed = seed < SEED_BYTES ? done : seed) {
+        int64_t seed = cells.size;
+        for (int64_t done = seed; done < bytes;
+             done += seed, seed = seed < SEED_BYTES ? done : seed) {
             memcpy(to + done, to, (size_t)tsi_min(seed, bytes - done));
         }
     }
@@ -122,10 +79,11 @@ static void repeat_cells(const tsi_sweep *sweep, const void *method, const tsi_t
 bool tsi_copy_repeats(tsi_sweep *sweep) {
     const tsi_axis x = sweep->axes[sweep->ndim - 1];
     const int64_t cell = sweep->cell;
-    const int64_t least = cell > 8 || (cell & (cell - 1)) ? 64 * cell : 2 * TSI_LANE;
-    if (x.source != 0 || x.destination != cell || x.extent * cell < least) {
+    const bool fills = tsi_divides_lane(cell) && !sweep->decoder;
+    const bool is_long = fills ? x.extent * cell >= TSI_WIDEST_VECTOR : x.extent >= DOUBLED_ROW;
+    if (x.source != 0 || x.destination != cell || !is_long) {
         return false;
     }
-    run(sweep, tsi_sweep_take(sweep, sweep->ndim - 1), repeat_cells);
+    run(sweep, tsi_sweep_take(sweep, sweep->ndim - 1), fills ? fill_rows : double_rows);
     return true;
 }

@@ -46,9 +46,12 @@ bool tsi_runs_find(const tsi_sweep *sweep, tsi_runs *runs) {
     runs->taken = UINT64_C(1) << last | UINT64_C(1) << closer;
     runs->reversed = y.source < 0 ? closer : -1;
     for (bool grew = sweep->ndim > 2; grew;) {
-        const bool x_is_shorter = runs->x.extent <= runs->y.extent;
-        grew = extend(sweep, runs, x_is_shorter ? &runs->x : &runs->y) ||
-               extend(sweep, runs, x_is_shorter ? &runs->y : &runs->x);
+        /* The shorter run grows first, but a kernel needs a lane of y and can pad x. */
+        const bool y_lacks =
+            runs->y.extent * sweep->cell < TSI_LANE && runs->x.extent * sweep->cell >= TSI_LANE / 2;
+        const bool x_first = runs->x.extent <= runs->y.extent && !y_lacks;
+        grew = extend(sweep, runs, x_first ? &runs->x : &runs->y) ||
+               extend(sweep, runs, x_first ? &runs->y : &runs->x);
     }
     return true;
 }
@@ -65,24 +68,40 @@ void tsi_runs_take(tsi_sweep *sweep, const tsi_runs *runs) {
     }
 }
 
+int64_t tsi_run_find_row(const tsi_run *run, int64_t row) {
+    int64_t offset = 0;
+    const int32_t last = run->count - 1;
+    for (int32_t i = 0; i < last; row /= run->extents[i++]) {
+        offset += row % run->extents[i] * run->row_strides[i];
+    }
+    return offset + row * run->row_strides[last];
+}
+
 void tsi_run_list_rows(const tsi_run *run, int64_t first, int64_t count, int64_t *offsets) {
     int64_t index[TSI_MOST_JOINED];
     int64_t offset = 0;
     const int32_t last = run->count - 1;
-    for (int32_t i = 0; i < last; i++) {
+    for (int32_t i = 0; i < last; first /= run->extents[i++]) {
         index[i] = first % run->extents[i];
-        first /= run->extents[i];
         offset += index[i] * run->row_strides[i];
     }
+    index[last] = first;
     offset += first * run->row_strides[last];
-    const int64_t last_stride = run->row_strides[last];
-    for (int64_t row = 0; row < count; row++) {
-        offsets[row] = offset;
-        int32_t i = 0;
-        for (; i < last && ++index[i] == run->extents[i]; i++) {
+    const int64_t stride = run->row_strides[0];
+    for (const int64_t *end = offsets + count; offsets < end;) {
+        const int64_t rows = tsi_min(run->extents[0] - index[0], end - offsets);
+        for (int64_t row = 0; row < rows; row++) {
+            *offsets++ = offset + row * stride;
+        }
+        offset -= index[0] * stride;
+        index[0] = 0;
+        for (int32_t i = 1; i <= last; i++) {
+            if (++index[i] < run->extents[i]) {
+                offset += run->row_strides[i];
+                break;
+            }
             offset -= (index[i] - 1) * run->row_strides[i];
             index[i] = 0;
         }
-        offset += i < last ? run->row_strides[i] : last_stride;
     }
 }

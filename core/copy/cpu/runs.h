@@ -30,6 +30,9 @@ bool tsi_runs_find(const tsi_sweep *sweep, tsi_runs *runs);
 /* Takes the runs' axes out of the sweep, and moves it to their first cell. */
 void tsi_runs_take(tsi_sweep *sweep, const tsi_runs *runs);
 
+/* A row's offset on the other side. */
+int64_t tsi_run_find_row(const tsi_run *run, int64_t row);
+
 /* Lists the offsets of `count` rows, from `first` on. */
 void tsi_run_list_rows(const tsi_run *run, int64_t first, int64_t count, int64_t *offsets);
 

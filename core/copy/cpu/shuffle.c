@@ -4,24 +4,20 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "copy/cpu/sweep.h"
+#include "copy/cpu/listing.h"
 
 enum {
     VECTOR = 2 * TSI_LANE,
     SHORT_ROW = 2 * VECTOR, /* bytes; shorter axes become part of the pattern */
     LONGEST_PERIOD = 512,   /* bytes */
     REPAYING_PERIODS = 64,  /* replays that repay working a pattern out */
-    MOST_SHARING_ROWS = 16, /* that read the same source lines, and so take turns */
-    TURN_BYTES = 2048,      /* of the source, which stay in the first-level cache meanwhile */
-    PREFETCH_BYTES = 4096,
-    STREAMED_ROW = 2048, /* bytes; in shorter ones, the partial lines at the ends undo the gain */
+    LONG_ROW = 16384,       /* bytes of the source */
+    PREFETCH_BYTES = 2048,
 };
 
 /* A period is `steps` steps along x, and gives `bytes` adjacent bytes of the destination. */
 typedef struct pattern {
-    tsi_axis x;
-    tsi_axis y;
-    bool rows_share_lines;
+    tsi_listing listing; /* whose cells are steps along x */
     int64_t steps;
     int64_t bytes;
     int64_t picks_each;
@@ -29,110 +25,40 @@ typedef struct pattern {
     tsi_pick picks[];
 } pattern;
 
-/* The periods at `first`, `first + steps` and so on, `count` in all, of one row of a tile. */
-static tsi_shuffle along_row(const pattern *period, const tsi_tile *tile, int64_t row,
-                             int64_t first, int64_t count) {
-    const int64_t x = tile->x + first;
-    const int64_t y = tile->y + row;
-    const char *from = tile->source + x * period->x.source + y * period->y.source;
-    const int64_t step = period->steps * period->x.source;
-    return (tsi_shuffle){
-        .source = from,
-        .source_step = step,
-        .destination = tile->destination + x * period->x.destination + y * period->y.destination,
-        .destination_step = period->bytes,
-        .count = count,
-        .period_bytes = period->bytes,
-        .picks = period->picks,
-        .picks_each = period->picks_each,
-        .prefetch = (uintptr_t)from + (uintptr_t)(step < 0 ? -PREFETCH_BYTES : PREFETCH_BYTES),
-        .prefetch_step = step,
-    };
-}
-
-/* Covers the steps from `first` to `end` of every row, a column of periods at a time. */
-static void shuffle_columns(const tsi_sweep *sweep, const pattern *period, const tsi_tile *tile,
-                            int64_t first, int64_t end) {
-    for (int64_t x = first; x < end; x += period->steps) {
-        tsi_shuffle run =
-            along_row(period, tile, 0, tsi_min(x, tile->width - period->steps), tile->height);
-        run.source_step = run.prefetch_step = period->y.source;
-        run.destination_step = period->y.destination;
-        sweep->tuning.kernels->shuffle(&run);
-    }
-}
-
-/* The steps from a row's start to a cache line's, or -1 if it cannot be streamed. */
-static int64_t steps_to_line(const pattern *period, const tsi_tile *tile, int64_t row) {
-    const int64_t stride = period->x.destination;
-    if (period->bytes % VECTOR != 0 || tile->width * stride < STREAMED_ROW) {
-        return -1;
-    }
-    const uintptr_t start = (uintptr_t)along_row(period, tile, row, 0, 0).destination;
-    for (int64_t steps = 0; steps < tsi_min(TSI_CACHE_LINE, tile->width - period->steps); steps++) {
-        if ((start + (uintptr_t)(steps * stride)) % TSI_CACHE_LINE == 0) {
-            return steps;
-        }
-    }
-    return -1;
-}
-
-/* Covers the ends of a row, around its whole periods from `lead` on. */
-static void shuffle_ends(const tsi_sweep *sweep, const pattern *period, tsi_tile tile, int64_t row,
-                         int64_t lead) {
-    tile.y += row;
-    tile.height = 1;
-    shuffle_columns(sweep, period, &tile, 0, lead);
-    shuffle_columns(sweep, period, &tile, tile.width - (tile.width - lead) % period->steps,
-                    tile.width);
-}
-
-/* At most MOST_SHARING_ROWS rows take turns, and each prefetches its share of a later turn. */
-static void shuffle_rows(const tsi_sweep *sweep, const pattern *period, const tsi_tile *tile) {
-    const bool streaming = sweep->tuning.streaming && !sweep->decoder;
-    int64_t leads[MOST_SHARING_ROWS];
-    int64_t periods[MOST_SHARING_ROWS];
-    for (int64_t row = 0; row < tile->height; row++) {
-        leads[row] = streaming ? steps_to_line(period, tile, row) : -1;
-        periods[row] = (tile->width - tsi_max(leads[row], 0)) / period->steps;
-        shuffle_ends(sweep, period, *tile, row, tsi_max(leads[row], 0));
-    }
-    const int64_t step = period->steps * period->x.source;
-    const int64_t most = tile->width / period->steps;
-    const int64_t turn =
-        tile->height > 1 ? tsi_max(tsi_units_in(TURN_BYTES, tsi_abs(step)), 8) & ~1 : most;
-    for (int64_t done = 0; done < most; done += turn) {
-        for (int64_t row = 0; row < tile->height; row++) {
-            const int64_t count = tsi_min(turn, periods[row] - done);
-            if (count <= 0) {
-                continue;
-            }
-            tsi_shuffle run =
-                along_row(period, tile, row, tsi_max(leads[row], 0) + done * period->steps, count);
-            run.streaming = leads[row] >= 0;
-            if (tile->height > 1) {
-                run.prefetch_step = step / tile->height;
-                run.prefetch += (uintptr_t)(row * turn * run.prefetch_step);
-            }
-            sweep->tuning.kernels->shuffle(&run);
-        }
+/* Processors fetch ahead by themselves only along long rows that run forwards and are read once. */
+static void aim_prefetches(const tsi_listing *listing, int64_t width, tsi_shuffle *run) {
+    const tsi_cells *periods = &run->periods;
+    const int64_t row_bytes = width * tsi_abs(listing->x.source);
+    run->ahead = periods->x.source < 0 ? -PREFETCH_BYTES : PREFETCH_BYTES;
+    run->ahead_x = periods->x.source;
+    if (listing->share_lines && width < listing->x.extent) {
+        run->ahead = width * listing->x.source; /* each row asks for its share of the next tile */
+        run->ahead_x /= periods->height;
+        run->ahead_y = run->ahead_x * periods->x.extent;
+    } else if (!listing->share_lines && row_bytes <= LONG_ROW) {
+        const int64_t later = tsi_units_in(PREFETCH_BYTES, row_bytes) + 1;
+        run->ahead = periods->rows[tsi_min(later, periods->height - 1)].source;
     }
 }
 
 static void shuffle_tile(const tsi_sweep *sweep, const void *method, const tsi_tile *tile) {
     const pattern *period = method;
-    if (tile->width < 8 * period->steps && tile->height > 1) {
-        shuffle_columns(sweep, period, tile, 0, tile->width);
-    } else {
-        const int64_t together = period->rows_share_lines ? MOST_SHARING_ROWS : 1;
-        for (tsi_tile rows = *tile; rows.y < tile->y + tile->height; rows.y += together) {
-            rows.height = tsi_min(together, tile->y + tile->height - rows.y);
-            shuffle_rows(sweep, period, &rows);
-        }
-    }
-    for (int64_t row = 0; sweep->decoder && row < tile->height; row++) {
-        char *to = along_row(period, tile, row, 0, 0).destination;
-        sweep->tuning.kernels->decode(sweep->decoder, to, to, tile->width * period->x.destination);
+    const tsi_cells steps = tsi_listing_cells(&period->listing, tile);
+    const int64_t last = tile->width - period->steps;
+    tsi_shuffle run = {
+        .periods = steps,
+        .last = {last * steps.x.source, last * steps.x.destination},
+        .picks = period->picks,
+        .picks_each = period->picks_each,
+    };
+    run.periods.size = period->bytes;
+    run.periods.x = (tsi_axis){(tile->width - 1) / period->steps, period->steps * steps.x.source,
+                               period->bytes};
+    aim_prefetches(&period->listing, tile->width, &run);
+    sweep->tuning.kernels->shuffle(&run);
+    for (int64_t y = 0; sweep->decoder && y < steps.height; y++) {
+        char *to = steps.destination + steps.rows[y].destination;
+        sweep->tuning.kernels->decode(sweep->decoder, to, to, tile->width * steps.size);
     }
 }
 
@@ -215,26 +141,25 @@ static int64_t choose_steps(tsi_axis x) {
     return tsi_min(steps, most);
 }
 
-static void run(tsi_sweep *sweep, int32_t along, pattern *period) {
-    const tsi_axis x = period->x;
-    const int32_t closer = tsi_sweep_find_closer(sweep, along, x.source);
-    sweep->ndim = along;
-    period->y = tsi_sweep_take(sweep, closer < 0 ? along - 1 : closer);
-    period->rows_share_lines = closer >= 0;
+/* Plain moves take about a cycle for each cell. A pick takes one, or two if it is not held. */
+static bool beats_plain_moves(const pattern *period, int64_t cell) {
+    const bool held = period->bytes == VECTOR && period->picks_each <= TSI_HELD_PICKS;
+    return (held ? 2 : 4) * period->picks_each <= VECTOR / cell;
+}
 
-    /* A tile that is visited more than once has to stay in the first-level cache. */
-    const bool revisited = sweep->decoder || x.extent < 8 * period->steps;
-    const int64_t tile_bytes = revisited ? 4 * TURN_BYTES : sweep->tuning.tile_bytes;
-    const int64_t width =
-        tsi_min(tsi_units_in(tile_bytes, period->bytes) * period->steps, x.extent);
-    const int64_t height = tsi_units_in(tile_bytes, width * x.destination);
-    const tsi_plane plane = {
-        .x = {x.extent, width, period->steps},
-        .y = {period->y.extent, closer < 0 ? height : tsi_max(height, MOST_SHARING_ROWS), 1},
-        .copy_tile = shuffle_tile,
-        .method = period,
-    };
-    tsi_sweep_run(sweep, &plane);
+static void run(tsi_sweep *sweep, int32_t along, pattern *period) {
+    const tsi_axis x = sweep->axes[along];
+    sweep->ndim = along;
+    if (sweep->decoder) { /* which passes over each tile again */
+        sweep->tuning.tile_bytes = tsi_min(sweep->tuning.tile_bytes, TSI_SHARED_BYTES);
+    }
+    tsi_listing_make(sweep, x.destination, x, &period->listing);
+    const int64_t read = period->steps * tsi_min(tsi_abs(x.source), TSI_CACHE_LINE);
+    const int64_t periods = period->listing.share_lines
+                                ? tsi_units_in(TSI_SHARED_BYTES, read)
+                                : tsi_units_in(sweep->tuning.tile_bytes, period->bytes);
+    tsi_listing_run(sweep, &period->listing, periods * period->steps, period->steps, shuffle_tile,
+                    period);
 }
 
 bool tsi_copy_shuffled(tsi_sweep *sweep) {
@@ -248,9 +173,8 @@ bool tsi_copy_shuffled(tsi_sweep *sweep) {
            axes[along - 1].destination == axes[along].destination * axes[along].extent) {
         along--;
     }
-    /* With a load for each small cell, or a line for each cell, plain moves do as well. */
-    const int64_t farthest = cell < 4 ? TSI_LANE - cell : TSI_CACHE_LINE;
-    if (along == sweep->ndim - 1 && tsi_abs(axes[along].source) > farthest) {
+    /* With a load for each cell, plain moves do as well. */
+    if (along == sweep->ndim - 1 && tsi_abs(axes[along].source) > TSI_LANE - cell) {
         return false;
     }
     const int64_t steps = choose_steps(axes[along]);
@@ -263,11 +187,10 @@ bool tsi_copy_shuffled(tsi_sweep *sweep) {
     if (!period) {
         return false;
     }
-    period->x = axes[along];
     period->steps = steps;
     period->bytes = bytes;
     trace_origins(sweep, along, period);
-    const bool covered = cover_period(period, vectors);
+    const bool covered = cover_period(period, vectors) && beats_plain_moves(period, cell);
     if (covered) {
         run(sweep, along, period);
     }

@@ -67,59 +67,61 @@ static void next_plane(const tsi_sweep *sweep, int64_t *index, tsi_tile *tile) {
     }
 }
 
+static void place_tile(const progress *work, int64_t column, int64_t row, tsi_tile *tile) {
+    const tsi_plane *plane = work->plane;
+    tile->x = column * plane->x.step;
+    tile->y = row * plane->y.step;
+    tile->width = column == work->across - 1 ? plane->x.extent - tile->x : plane->x.step;
+    tile->height = row == work->down - 1 ? plane->y.extent - tile->y : plane->y.step;
+}
+
 static void copy_tiles(const progress *work, int64_t first, int64_t count, int64_t thread) {
     const tsi_sweep *sweep = work->sweep;
-    const tsi_plane *plane = work->plane;
-    tsi_tile tile = {sweep->source, sweep->destination, .thread = thread};
+    tsi_tile next = {sweep->source, sweep->destination, .thread = thread};
     int64_t column = take_digit(&first, work->across);
     int64_t row = take_digit(&first, work->down);
     int64_t index[TSPAN_MAX_NDIM];
     for (int32_t i = sweep->ndim - 1; i >= 0; i--) {
         index[i] = take_digit(&first, sweep->axes[i].extent);
-        tile.source += index[i] * sweep->axes[i].source;
-        tile.destination += index[i] * sweep->axes[i].destination;
+        next.source += index[i] * sweep->axes[i].source;
+        next.destination += index[i] * sweep->axes[i].destination;
     }
-    for (; count > 0; count--) {
-        tile.x = column * plane->x.step;
-        tile.y = row * plane->y.step;
-        tile.width = column == work->across - 1 ? plane->x.extent - tile.x : plane->x.step;
-        tile.height = row == work->down - 1 ? plane->y.extent - tile.y : plane->y.step;
-        plane->copy_tile(sweep, plane->method, &tile);
+    place_tile(work, column, row, &next);
+    while (count-- > 0) {
+        tsi_tile tile = next;
+        tile.next = count > 0 ? &next : NULL;
         if (++column == work->across) {
             column = 0;
             if (++row == work->down) {
                 row = 0;
-                next_plane(sweep, index, &tile);
+                next_plane(sweep, index, &next);
             }
         }
+        place_tile(work, column, row, &next);
+        work->plane->copy_tile(sweep, work->plane->method, &tile);
+    }
+    if (sweep->tuning.streaming) {
+        sweep->tuning.kernels->fence();
     }
 }
 
 static void take_part(void *context, int64_t thread) {
     progress *work = context;
-    if (work->batch == work->tiles) {
-        copy_tiles(work, 0, work->tiles, thread);
-    } else {
-        int64_t first;
-        while ((first = atomic_fetch_add(&work->next_tile, work->batch)) < work->tiles) {
-            copy_tiles(work, first, tsi_min(work->batch, work->tiles - first), thread);
-        }
-    }
-    if (work->sweep->tuning.streaming) {
-        work->sweep->tuning.kernels->fence();
+    int64_t first;
+    while ((first = atomic_fetch_add(&work->next_tile, work->batch)) < work->tiles) {
+        copy_tiles(work, first, tsi_min(work->batch, work->tiles - first), thread);
     }
 }
 
 void tsi_sweep_run(const tsi_sweep *sweep, const tsi_plane *plane) {
-    progress work = {sweep, plane, count_pieces(plane->x), count_pieces(plane->y), .next_tile = 0};
+    progress work = {sweep, plane, count_pieces(plane->x), count_pieces(plane->y), .tiles = 0};
     work.tiles = work.across * work.down;
     for (int32_t i = 0; i < sweep->ndim; i++) {
         work.tiles *= sweep->axes[i].extent;
     }
     const int64_t threads = tsi_min(sweep->tuning.threads, work.tiles);
     if (threads == 1) {
-        work.batch = work.tiles;
-        take_part(&work, 0);
+        copy_tiles(&work, 0, work.tiles, 0);
         return;
     }
     work.batch = tsi_units_in(work.tiles, threads * BATCHES_A_THREAD);

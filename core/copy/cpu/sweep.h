@@ -32,6 +32,7 @@ typedef struct tsi_tile {
     int64_t width;
     int64_t height;
     int64_t thread; /* below the tuning's `threads`; no two tiles at once have the same */
+    const struct tsi_tile *next; /* that this thread will copy; NULL if it may not have another */
 } tsi_tile;
 
 /* Pieces of `step`, except that the last takes in a remainder shorter than `least`. So a kernel can
@@ -42,10 +43,12 @@ typedef struct tsi_cut {
     int64_t least;
 } tsi_cut;
 
+typedef void tsi_tile_copier(const tsi_sweep *sweep, const void *method, const tsi_tile *tile);
+
 typedef struct tsi_plane {
     tsi_cut x;
     tsi_cut y;
-    void (*copy_tile)(const tsi_sweep *sweep, const void *method, const tsi_tile *tile);
+    tsi_tile_copier *copy_tile;
     const void *method;
 } tsi_plane;
 
@@ -75,6 +78,14 @@ static inline int64_t tsi_max(int64_t a, int64_t b) {
 
 static inline int64_t tsi_abs(int64_t value) {
     return value < 0 ? -value : value;
+}
+
+/* A streamed run that starts or ends within a line has to read that line. Inlined by force, since
+ * GCC drops calls to a function that only prefetches. */
+TSI_INLINE void tsi_prefetch_partial_line(const char *boundary) {
+    if ((uintptr_t)boundary % TSI_CACHE_LINE != 0) {
+        __builtin_prefetch(boundary, 1);
+    }
 }
 
 /* How many units make up `bytes`, and at least one. */

@@ -1,15 +1,11 @@
-#include <stdatomic.h>
-#include <unistd.h>
-
 #include "copy/cpu/sweep.h"
 #include "copy/threads.h"
 
 enum {
     BYTES_A_THREAD = 1 << 20, /* takes several times as long as waking one */
     MOST_THREADS = 32,        /* memory is saturated before */
-    STREAMED_BYTES = 4 << 20,
-    SMALLEST_TILE = 1 << 16,
-    LARGEST_TILE = 1 << 19,
+    CACHED_BYTES = 7 << 20,   /* with its source, a larger result would push much else out */
+    TILE_BYTES = 1 << 18,
 };
 
 const tsi_kernels *tsi_kernels_best(void) {
@@ -19,23 +15,6 @@ const tsi_kernels *tsi_kernels_best(void) {
     }
 #endif
     return &tsi_portable_kernels;
-}
-
-/* A quarter of the second-level cache. Finding its size can take microseconds. */
-static int64_t tile_bytes(void) {
-    static atomic_int known;
-    int bytes = atomic_load_explicit(&known, memory_order_relaxed);
-    if (bytes == 0) {
-        long cache = 0;
-#ifdef _SC_LEVEL2_CACHE_SIZE
-        cache = sysconf(_SC_LEVEL2_CACHE_SIZE);
-#endif
-        for (bytes = SMALLEST_TILE; bytes < LARGEST_TILE && 8L * bytes <= cache;) {
-            bytes *= 2;
-        }
-        atomic_store_explicit(&known, bytes, memory_order_relaxed);
-    }
-    return bytes;
 }
 
 static int32_t choose_threads(int64_t bytes, int32_t most) {
@@ -52,7 +31,7 @@ tsi_tuning tsi_tuning_choose(const tsi_plan *plan, int32_t threads) {
     return (tsi_tuning){
         .kernels = kernels,
         .threads = choose_threads(bytes, threads),
-        .streaming = kernels->stream && bytes >= STREAMED_BYTES,
-        .tile_bytes = tile_bytes(),
+        .streaming = kernels->stream && bytes >= CACHED_BYTES,
+        .tile_bytes = TILE_BYTES,
     };
 }
