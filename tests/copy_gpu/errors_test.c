@@ -3,7 +3,7 @@
 
 TestSuite(errors, .fini = require_clean_driver);
 
-enum { ROWS = 600, COLUMNS = 500 }; /* too large for the driver's own staging */
+enum { ROWS = 1100, COLUMNS = 1000 }; /* too large for the driver's own staging */
 
 static grid source;
 static grid destination;

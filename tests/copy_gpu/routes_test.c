@@ -118,8 +118,8 @@ Test(routes, that_order_comes_from_stream_waits) {
 }
 
 Test(routes, a_download_leaves_other_streams_alone) {
-    grid source = grid_make(GPU(0), BY_ROWS, 1024, 1024);
-    grid destination = grid_make(CPU, BY_ROWS, 1024, 1024);
+    grid source = grid_make(GPU(0), BY_ROWS, 1100, 1000);
+    grid destination = grid_make(CPU, BY_ROWS, 1100, 1000);
     grid bystander = grid_make(GPU(0), BY_ROWS, 1, 1);
     grid_fill_later(&bystander, 1);
     grid_fill_later(&source, 2);
@@ -182,7 +182,7 @@ static void *copy_there_and_back(void *source) {
 }
 
 Test(routes, a_new_thread_keeps_to_the_second_gpu) {
-    grid source = grid_make(GPU(1), BY_COLUMNS, 1024, 512);
+    grid source = grid_make(GPU(1), BY_COLUMNS, 1100, 1000);
     grid_number(&source);
     pthread_t thread;
     cr_assert(pthread_create(&thread, NULL, copy_there_and_back, source.tensor) == 0);

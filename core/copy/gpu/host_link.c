@@ -10,8 +10,9 @@
 
 /* Up to this size, the CPU rearranges items in less time than it takes to launch a kernel, */
 #define CPU_REARRANGES_BYTES (INT64_C(32) << 10)
-/* and the driver's own staging, on one thread, is as fast as ours. */
-#define DRIVER_STAGES_BYTES (INT64_C(1) << 20)
+/* and up to these the driver's own staging, on one thread, is as fast as ours. */
+#define DRIVER_UPLOADS_BYTES (INT64_C(1) << 20)
+#define DRIVER_DOWNLOADS_BYTES (INT64_C(4) << 20)
 
 typedef struct host_link {
     enum tsi_side host;
@@ -50,7 +51,8 @@ static bool needs_staging(const tsi_plan *wire, enum tsi_side host) {
     const int64_t nbytes = tsi_plan_bytes(wire);
     const enum tsi_pinning pinning =
         tsi_pinning_of(host == TSI_SOURCE ? wire->source : wire->destination, nbytes);
-    return pinning == TSI_MIXED || (pinning == TSI_PAGEABLE && nbytes > DRIVER_STAGES_BYTES);
+    const int64_t most = host == TSI_SOURCE ? DRIVER_UPLOADS_BYTES : DRIVER_DOWNLOADS_BYTES;
+    return pinning == TSI_MIXED || (pinning == TSI_PAGEABLE && nbytes > most);
 }
 
 static int32_t cross(const host_link *link, const tsi_plan *slab, tspan_error *error) {

@@ -5,8 +5,11 @@
 #include <dlpack/dlpack.h>
 #include <stdlib.h>
 
-/* About how many units can be copied before a line that was read has left the nearest cache. */
-enum { CACHED_UNITS = 4096 };
+/* Threads that share cache lines are well served until what they leave falls out of the cache. */
+enum {
+    CACHED_UNITS = 4096,    /* copied before that happens */
+    LEAST_THREAD_BYTES = 8, /* with fewer, finding the addresses costs more than reading again */
+};
 
 /* Axes with the fastest first. */
 typedef struct loops {
@@ -79,15 +82,17 @@ static int32_t find_line_loop(loops *list, int32_t run) {
     if (list->count < 3 || run >= TSI_GPU_LINE) {
         return 0;
     }
-    /* Threads that share lines are well served by the cache, for as long as it keeps them. */
     const int64_t apart = llabs(list->axes[1].source);
-    const int64_t least_inside = apart < TSI_GPU_LINE / 2 ? CACHED_UNITS : TSI_WARP;
+    const bool share_lines = apart < TSI_GPU_LINE / 2;
     int32_t found = 0;
     int64_t shortest = run > TSI_GPU_LINE / 4 ? run + 1 : TSI_GPU_LINE / 4 + 1;
     int64_t inside = list->axes[0].extent * list->axes[1].extent;
     for (int32_t i = 2; i < list->count; i++) {
         const int64_t stride = llabs(list->axes[i].source);
-        if (stride != 0 && stride < shortest && stride < apart && inside >= least_inside) {
+        const bool pays =
+            share_lines ? inside >= CACHED_UNITS && list->axes[i].extent * run >= LEAST_THREAD_BYTES
+                        : inside >= TSI_WARP;
+        if (stride != 0 && stride < shortest && stride < apart && pays) {
             found = i;
             shortest = stride;
         }
