@@ -313,8 +313,7 @@ TSPAN_API int32_t tspan_tensor_from_cai(const tspan_cai *cai, const tspan_owner 
 #define TSPAN_IGNORE_READONLY 0x0100U  /* let read-only memory meet TSPAN_NEED_WRITABLE */
 #define TSPAN_DETACH 0x0200U           /* import a tensor that needs gradients */
 #define TSPAN_KEEP_ENCODING 0x0400U    /* accept BYTESWAPPED, CONJUGATED and NEGATED as flags */
-#define TSPAN_TRANSIENT_STREAM 0x0800U /* `stream` may die first: do not order the release on it   \
-                                        */
+#define TSPAN_TRANSIENT_STREAM 0x0800U /* `stream` may die first: order no release on it */
 #define TSPAN_RELEASE_LATER 0x1000U    /* an exported DLPack deleter only queues */
 
 /* What a consumer needs. NULL counts as all zero: as it is, where it is, on its own stream. */

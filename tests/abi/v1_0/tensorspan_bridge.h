@@ -109,8 +109,8 @@ typedef struct tspan_function {
 /* A flag of tspan_bridge_table: tspan_bridge_find asks this bridge only after all others. */
 #define TSPAN_BRIDGE_FALLBACK 0x1U
 
-/* What a bridge gives the core. It, and all it points to, lives as long as the process. Any function
- * may be NULL, and may be called from any thread. */
+/* What a bridge gives the core. It, and all it points to, lives as long as the process. Any
+ * function may be NULL, and may be called from any thread. */
 typedef struct tspan_bridge_table {
     uint32_t size;
     uint32_t version_major; /* TSPAN_VERSION_MAJOR when the bridge was built */

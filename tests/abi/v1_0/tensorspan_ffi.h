@@ -138,7 +138,7 @@ TSPAN_API const tspan_ffi_info *tspan_ffi_describe(const tspan_ffi_function *fun
  * A parameter takes a value of its own type, and also:
  *   an integer type   any integer type or whole F64 that is in range; a dtype takes its name as STR
  *   f64               any integer that it holds exactly
- *   ptr               NULL, BUFFER or OBJECT. Nothing can check what a pointer points to
+ *   ptr               NULL, BUFFER or, with no <NAME>, OBJECT. What it points to is not checked
  *   u8[]              BUFFER, or STR with its length
  *   object            only an object whose bridge is of the same kind
  *   callback<SIG>     only a closure whose signature has the same types
