@@ -7,11 +7,17 @@
 #include "copy/cpu/sweep.h"
 
 static const char *run_a_method(tsi_sweep *sweep) {
+    if (tsi_copy_streamed(sweep)) {
+        return "streamed cells";
+    }
     if (tsi_copy_rows(sweep)) {
         return "rows";
     }
     if (tsi_copy_repeats(sweep)) {
         return "repeats";
+    }
+    if (tsi_copy_channels(sweep)) {
+        return "channels";
     }
     if (tsi_copy_transposed(sweep)) {
         return "transposition";

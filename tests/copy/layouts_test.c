@@ -3,58 +3,55 @@
 
 #include "trial.h"
 
-static const char *const methods[] = {"rows", "repeats", "transposition", "shuffles", "gathering"};
+/* The first three need more than the portable kernels have. */
+static const char *const methods[] = {"streamed cells", "channels",      "shuffles", "rows",
+                                      "repeats",        "transposition", "gathering"};
+enum { FIRST_PORTABLE_METHOD = 3 };
 
-/* How often each method ran, with the best instruction set and with the portable one. */
-typedef struct tally {
-    int64_t best[COUNT(methods)];
-    int64_t portable[COUNT(methods)];
-} tally;
+/* How many copies each method has made, with the portable kernels and with others. */
+static int64_t copies[2][COUNT(methods)];
 
-static void run_every_way(const layout_case *copy, tally *taken) {
+static void run_every_way(const layout_case *copy) {
     tsi_tuning tunings[MOST_TUNINGS];
     const int32_t count = list_tunings(tunings);
     trial run = trial_begin(copy);
     trial_run_public(&run);
     for (int32_t i = 0; i < count; i++) {
         const char *method = trial_run_tuned(&run, &tunings[i]);
-        for (int64_t m = 0; taken && m < COUNT(methods); m++) {
-            taken->best[m] += i == 0 && strcmp(method, methods[m]) == 0;
-            taken->portable[m] += i == count - 1 && strcmp(method, methods[m]) == 0;
+        for (int64_t m = 0; m < COUNT(methods); m++) {
+            copies[tunings[i].kernels != &tsi_portable_kernels][m] += !strcmp(method, methods[m]);
         }
     }
     trial_end(&run);
 }
 
-static void run_seeds(uint64_t first, uint64_t count, int64_t most_items, int64_t least_each) {
-    tally taken = {0};
+static void run_seeds(uint64_t first, uint64_t count, int64_t most_items) {
     for (uint64_t seed = first; seed < first + count; seed++) {
         layout_case copy;
         layout_random(seed, most_items, &copy);
-        run_every_way(&copy, &taken);
+        run_every_way(&copy);
     }
+}
+
+static void expect_every_method_ran(int64_t least) {
     for (int64_t m = 0; m < COUNT(methods); m++) {
-        const bool is_shuffles = strcmp(methods[m], "shuffles") == 0;
-        if (!is_shuffles || tsi_kernels_best()->shuffle) {
-            cr_expect_geq(taken.best[m], least_each, "too few cases of %s", methods[m]);
-        }
-        if (!is_shuffles || tsi_portable_kernels.shuffle) {
-            cr_expect_geq(taken.portable[m], least_each, "too few portable cases of %s",
-                          methods[m]);
-        }
+        cr_expect(m < FIRST_PORTABLE_METHOD || copies[0][m] >= least, "portable %s", methods[m]);
+        cr_expect(!tsi_kernels_best()->fallback || copies[1][m] >= least, "%s", methods[m]);
     }
 }
 
 Test(layouts, random_small) {
-    run_seeds(0, 6000, 2000, 20);
+    run_seeds(0, 6000, 2000);
+    expect_every_method_ran(30);
 }
 
 Test(layouts, random_medium) {
-    run_seeds(100000, 1500, 30000, 10);
+    run_seeds(100000, 1500, 30000);
+    expect_every_method_ran(20);
 }
 
 Test(layouts, random_large) {
-    run_seeds(200000, 60, 500000, 0);
+    run_seeds(200000, 60, 500000);
 }
 
 static const tspan_dtype one_of_each_size[] = {TSPAN_UINT8, TSPAN_FLOAT16, TSPAN_FLOAT32,
@@ -65,7 +62,7 @@ static void run_permuted(tspan_dtype dtype, int32_t ndim, const int64_t *shape,
     static uint64_t seed;
     layout_case copy = permuted_case(dtype, ndim, shape, order);
     copy.seed = seed++;
-    run_every_way(&copy, NULL);
+    run_every_way(&copy);
 }
 
 Test(layouts, transposes_around_the_sides_of_blocks_and_tiles) {
@@ -87,6 +84,35 @@ Test(layouts, every_channel_count_both_ways) {
             run_permuted(dtype, 3, (const int64_t[]){2, pixels, channels}, order);
             run_permuted(dtype, 3, (const int64_t[]){2, channels, pixels}, order);
         }
+    }
+}
+
+/* Tiles hand a row over at a cache line, wherever in a line the row starts. */
+Test(layouts, wide_transposes_at_every_offset_in_a_line) {
+    for (int64_t type = 0; type < COUNT(one_of_each_size); type++) {
+        const tspan_dtype dtype = one_of_each_size[type];
+        for (int64_t skew = 0; skew < 64; skew++) {
+            const int64_t width = 576 + (skew % 3 == 0 ? 0 : skew % 3 == 1 ? 64 : 3 * skew);
+            layout_case copy =
+                permuted_case(dtype, 2, (const int64_t[]){width, 19}, (const int32_t[]){1, 0});
+            copy.seed = (uint64_t)skew % 2;
+            copy.destination.skew = skew;
+            layout_place(&copy, &copy.destination);
+            run_every_way(&copy);
+        }
+    }
+}
+
+Test(layouts, channels_in_reverse_order) {
+    for (int64_t i = 0; i < COUNT(one_of_each_size) * 6; i++) {
+        const int64_t channels = 2 + i / 2 % 3;
+        const int64_t shapes[2][2] = {{777, channels}, {channels, 777}};
+        layout_case copy =
+            permuted_case(one_of_each_size[i / 6], 2, shapes[i % 2], (const int32_t[]){1, 0});
+        copy.seed = (uint64_t)i / 2;
+        copy.source.strides[i % 2] *= -1;
+        layout_place(&copy, &copy.source);
+        run_every_way(&copy);
     }
 }
 
@@ -118,7 +144,7 @@ Test(layouts, every_type_in_every_encoding) {
                                              (const int32_t[]){first, !first});
             copy.seed = i;
             copy.encoding = owner.flags;
-            run_every_way(&copy, NULL);
+            run_every_way(&copy);
         }
     }
     cr_assert_geq(tried, 120);

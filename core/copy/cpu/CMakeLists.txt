@@ -1,6 +1,6 @@
 # Tiles and the methods that fill them.
-target_sources(tensorspan_objects PRIVATE bands.c cells.c gather.c listing.c rows.c runs.c shuffle.c
-                                          sweep.c transpose.c tuning.c)
+target_sources(tensorspan_objects PRIVATE bands.c cells.c channels.c gather.c listing.c rows.c
+                                          runs.c shuffle.c streamed.c sweep.c transpose.c tuning.c)
 
 # Vector kernels, one file an instruction set.
 target_sources(tensorspan_objects PRIVATE avx2.c portable.c)

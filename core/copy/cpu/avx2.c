@@ -37,6 +37,8 @@ KERNEL vector zip_high(vector a, vector b, int64_t cell) {
 
 #include "copy/cpu/any_width.h"
 
+enum { PREFETCH_BYTES = 4096 };
+
 KERNEL vector apply_pick(const char *from, const tsi_pick *pick) {
     return _mm256_shuffle_epi8(load_lanes(from, pick->offsets, 1), load(pick->bytes));
 }
@@ -105,6 +107,75 @@ KERNEL_TARGET static void shuffle(const tsi_shuffle *run) {
     }
 }
 
+/* One vector of each plane. Its low lane belongs to the first half of the pixels. */
+KERNEL void weave_block(char *to, const char *from, int64_t apart,
+                        vector places[][TSI_MOST_CHANNELS], bool splits, int64_t channels) {
+    vector inputs[TSI_MOST_CHANNELS];
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < channels; i++) {
+        const int64_t lanes[2] = {i * TSI_LANE, (i + channels) * TSI_LANE};
+        inputs[i] = splits ? load_lanes(from, lanes, 1) : load(from + i * apart);
+    }
+#pragma GCC unroll 4
+    for (int64_t o = 0; o < channels; o++) {
+        vector output = {0};
+#pragma GCC unroll 4
+        for (int64_t i = 0; i < channels; i++) {
+            output |= _mm256_shuffle_epi8(inputs[i], places[o][i]);
+        }
+        if (splits) {
+            store(to + o * apart, output);
+        } else {
+            _mm256_storeu2_m128i((void *)(to + (o + channels) * TSI_LANE),
+                                 (void *)(to + o * TSI_LANE), output);
+        }
+    }
+}
+
+KERNEL void weave_rows(const tsi_weave *weave, tsi_cells cells, bool splits, int64_t channels) {
+    vector places[TSI_MOST_CHANNELS][TSI_MOST_CHANNELS];
+#pragma GCC unroll 16
+    for (int64_t i = 0; i < channels * channels; i++) {
+        places[i / channels][i % channels] =
+            load_lanes((const char *)weave->places[i / channels][i % channels], &(int64_t){0}, 0);
+    }
+    const int64_t apart = weave->apart;
+    const int64_t last = cells.x.extent * cells.size - VECTOR;
+    const tsi_offsets pace = {splits ? channels : 1, splits ? 1 : channels};
+    for (int64_t y = 0; y < cells.height; y++) {
+        const char *from = cells.source + cells.rows[y].source;
+        char *to = cells.destination + cells.rows[y].destination;
+        for (int64_t next = 0; next < last + VECTOR; next += VECTOR) {
+            const int64_t at = next < last ? next : last;
+            /* Prefetching the planes too slows it down. */
+            const uintptr_t ahead =
+                (uintptr_t)(splits ? from : to) + (uintptr_t)(at * channels) + PREFETCH_BYTES;
+            __builtin_prefetch((const void *)ahead);
+            __builtin_prefetch((const void *)(ahead + (channels > 2 ? TSI_CACHE_LINE : 0)));
+            weave_block(to + at * pace.destination, from + at * pace.source, apart, places, splits,
+                        channels);
+        }
+    }
+}
+
+KERNEL void weave_with(const tsi_weave *weave, const tsi_cells *cells, bool splits) {
+    if (weave->channels == 2) {
+        weave_rows(weave, *cells, splits, 2);
+    } else if (weave->channels == 3) {
+        weave_rows(weave, *cells, splits, 3);
+    } else {
+        weave_rows(weave, *cells, splits, 4);
+    }
+}
+
+KERNEL_TARGET static void weave(const tsi_weave *how, const tsi_cells *cells) {
+    if (how->splits) {
+        weave_with(how, cells, true);
+    } else {
+        weave_with(how, cells, false);
+    }
+}
+
 KERNEL void decode_with(const tsi_decoder *decoder, enum tsi_negation negation, char *to,
                         const char *from, int64_t bytes) {
     const vector places = _mm256_broadcastsi128_si256(
@@ -155,6 +226,36 @@ KERNEL_TARGET static void stream(char *to, const char *from, int64_t bytes) {
     }
 }
 
+/* The stores run on from cell to cell and so fill whole lines, while the loads jump about. A cursor
+ * some cells ahead of them asks for their lines. */
+KERNEL_TARGET static void stream_cells(const tsi_cells *given) {
+    const tsi_cells cells = *given;
+    const int64_t lead = PREFETCH_BYTES / cells.size + 1;
+    int64_t later_x = lead % cells.x.extent;
+    int64_t later_y = lead / cells.x.extent;
+    for (int64_t y = 0; y < cells.height; y++) {
+        for (int64_t x = 0; x < cells.x.extent; x++) {
+            const char *from = cells.source + cells.rows[y].source + x * cells.x.source;
+            char *to = cells.destination + cells.rows[y].destination + x * cells.size;
+            if (later_y < cells.height) {
+                const char *later =
+                    cells.source + cells.rows[later_y].source + later_x * cells.x.source;
+                for (int64_t at = 0; at < cells.size; at += TSI_CACHE_LINE) {
+                    __builtin_prefetch(later + at, 0, 2);
+                }
+                __builtin_prefetch(later + cells.size - 1, 0, 2);
+            }
+            for (int64_t at = 0; at < cells.size; at += TSI_LANE) {
+                _mm_stream_si128((void *)(to + at), _mm_loadu_si128((const void *)(from + at)));
+            }
+            if (++later_x == cells.x.extent) {
+                later_x = 0;
+                later_y++;
+            }
+        }
+    }
+}
+
 static void fence(void) {
     _mm_sfence();
 }
@@ -168,7 +269,9 @@ const tsi_kernels tsi_avx2_kernels = {
     .transpose = transpose,
     .decode = decode,
     .shuffle = shuffle,
+    .weave = weave,
     .stream = stream,
+    .stream_cells = stream_cells,
     .fence = fence,
 };
 

@@ -73,6 +73,17 @@ typedef struct tsi_shuffle {
     int64_t ahead_y;
 } tsi_shuffle;
 
+enum { TSI_MOST_CHANNELS = 4 };
+
+/* Splits dense pixels into planes, or joins planes into pixels. */
+typedef struct tsi_weave {
+    bool splits;
+    int64_t channels;
+    int64_t apart; /* bytes from one plane to the next */
+    /* For each output lane and each input lane, the place of every byte, or TSI_NO_BYTE. */
+    uint8_t places[TSI_MOST_CHANNELS][TSI_MOST_CHANNELS][TSI_LANE];
+} tsi_weave;
+
 typedef struct tsi_kernels {
     const char *name;
     const struct tsi_kernels *fallback; /* the next narrower set; the last is the portable one */
@@ -88,9 +99,12 @@ typedef struct tsi_kernels {
 
     /* The rest may be NULL. */
     void (*shuffle)(const tsi_shuffle *run);
-    /* A memcpy that writes whole lines past the caches. No other thread may read them before this
-     * one has called `fence`. */
+    /* `cells` are those of the first channel, and each row of them fills a vector. */
+    void (*weave)(const tsi_weave *weave, const tsi_cells *cells);
+    /* These two write past the caches, so no other thread may read the result before this one has
+     * called `fence`. The second is for cells that are whole, aligned lanes in the destination. */
     void (*stream)(char *to, const char *from, int64_t bytes);
+    void (*stream_cells)(const tsi_cells *cells);
     void (*fence)(void);
 } tsi_kernels;
 

@@ -5,10 +5,10 @@
 
 enum {
     LIBRARY_ROW = 4096,   /* bytes; from here on memcpy, which knows the processor, beats a loop */
-    STREAMED_ROW = 1024,  /* in shorter ones, the partial lines at the ends undo the gain */
     DOUBLED_ROW = 64,     /* cells */
     SEED_BYTES = 1 << 14, /* the start of a doubled row, copied from the first-level cache */
     ROWS_AHEAD = 2,
+    PREFETCH_BYTES = 4096, /* of a row; the processor takes over from there */
 };
 
 /* Rows are cut only for threads to share. */
@@ -21,6 +21,14 @@ static void run(tsi_sweep *sweep, tsi_axis x, tsi_tile_copier *copy_tile) {
                     TSI_WIDEST_VECTOR, copy_tile, &listing);
 }
 
+TSI_INLINE void prefetch_row(const tsi_cells *cells, int64_t y, int64_t bytes) {
+    for (int64_t at = 0; at < tsi_min(bytes, PREFETCH_BYTES); at += TSI_CACHE_LINE) {
+        __builtin_prefetch(cells->source + cells->rows[y].source + at, 0, 2);
+    }
+    tsi_prefetch_partial_line(cells->destination + cells->rows[y].destination);
+    tsi_prefetch_partial_line(cells->destination + cells->rows[y].destination + bytes);
+}
+
 static void copy_rows(const tsi_sweep *sweep, const void *listing, const tsi_tile *tile) {
     const tsi_kernels *kernels = sweep->tuning.kernels;
     const tsi_cells cells = tsi_listing_cells(listing, tile);
@@ -31,9 +39,7 @@ static void copy_rows(const tsi_sweep *sweep, const void *listing, const tsi_til
         if (sweep->decoder) {
             kernels->decode(sweep->decoder, to, from, bytes);
         } else if (sweep->tuning.streaming) {
-            const tsi_offsets later = cells.rows[tsi_min(y + ROWS_AHEAD, cells.height - 1)];
-            tsi_prefetch_partial_line(cells.destination + later.destination);
-            tsi_prefetch_partial_line(cells.destination + later.destination + bytes);
+            prefetch_row(&cells, tsi_min(y + ROWS_AHEAD, cells.height - 1), bytes);
             kernels->stream(to, from, bytes);
         } else {
             memcpy(to, from, (size_t)bytes);
@@ -43,7 +49,7 @@ static void copy_rows(const tsi_sweep *sweep, const void *listing, const tsi_til
 
 bool tsi_copy_rows(tsi_sweep *sweep) {
     const int64_t least = sweep->decoder            ? TSI_WIDEST_VECTOR
-                          : sweep->tuning.streaming ? STREAMED_ROW
+                          : sweep->tuning.streaming ? TSI_STREAMED_ROW
                                                     : LIBRARY_ROW;
     if (sweep->cell < least && sweep->ndim > 0) {
         return false;

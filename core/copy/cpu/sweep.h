@@ -12,6 +12,9 @@
 #include "copy/cpu/kernels.h"
 #include "copy/cpu/tuning.h"
 
+/* Bytes. Streaming a shorter row gains less than the partial lines at its ends cost. */
+enum { TSI_STREAMED_ROW = 1024 };
+
 typedef struct tsi_sweep {
     const char *source;
     char *destination;
@@ -62,8 +65,10 @@ tsi_axis tsi_sweep_take(tsi_sweep *sweep, int32_t index);
 int32_t tsi_sweep_find_closer(const tsi_sweep *sweep, int32_t end, int64_t stride);
 
 /* The methods, in the order in which they are tried. One that returns false has changed nothing. */
+bool tsi_copy_streamed(tsi_sweep *sweep);
 bool tsi_copy_rows(tsi_sweep *sweep);
 bool tsi_copy_repeats(tsi_sweep *sweep);
+bool tsi_copy_channels(tsi_sweep *sweep);
 bool tsi_copy_transposed(tsi_sweep *sweep);
 bool tsi_copy_shuffled(tsi_sweep *sweep);
 void tsi_copy_gathered(tsi_sweep *sweep);
