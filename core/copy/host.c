@@ -7,6 +7,9 @@
 #include "copy/cpu/sweep.h"
 
 static const char *run_a_method(tsi_sweep *sweep) {
+    if (tsi_copy_few(sweep)) {
+        return "few cells";
+    }
     if (tsi_copy_streamed(sweep)) {
         return "streamed cells";
     }

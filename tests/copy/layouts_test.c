@@ -4,8 +4,8 @@
 #include "trial.h"
 
 /* The first three need more than the portable kernels have. */
-static const char *const methods[] = {"streamed cells", "channels",      "shuffles", "rows",
-                                      "repeats",        "transposition", "gathering"};
+static const char *const methods[] = {"streamed cells", "channels",      "shuffles",  "rows",
+                                      "repeats",        "transposition", "gathering", "few cells"};
 enum { FIRST_PORTABLE_METHOD = 3 };
 
 /* How many copies each method has made, with the portable kernels and with others. */

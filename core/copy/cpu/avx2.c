@@ -176,11 +176,14 @@ KERNEL_TARGET static void weave(const tsi_weave *how, const tsi_cells *cells) {
     }
 }
 
+KERNEL __m128i byte_order(const tsi_decoder *decoder) {
+    return _mm_setr_epi8(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15) ^
+           _mm_set1_epi8((char)(decoder->swapped_bytes - 1));
+}
+
 KERNEL void decode_with(const tsi_decoder *decoder, enum tsi_negation negation, char *to,
                         const char *from, int64_t bytes) {
-    const vector places = _mm256_broadcastsi128_si256(
-        _mm_setr_epi8(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15));
-    const vector order = places ^ _mm256_set1_epi8((char)(decoder->swapped_bytes - 1));
+    const vector order = _mm256_broadcastsi128_si256(byte_order(decoder));
     const words signs = {decoder->signs[0], decoder->signs[1], decoder->signs[0],
                          decoder->signs[1]};
 #pragma GCC unroll 2
@@ -210,6 +213,43 @@ KERNEL_TARGET static void decode(const tsi_decoder *decoder, char *to, const cha
     if (whole < bytes) {
         tsi_decoder_run(decoder, to + whole, from + whole, bytes - whole);
     }
+}
+
+KERNEL __m128i gather_lane(const char *from, int64_t stride, int64_t cell) {
+    if (cell == TSI_LANE) {
+        return _mm_loadu_si128((const void *)from);
+    }
+    if (cell == 4) {
+        return _mm_setr_epi32((int)tsi_load_cell(from, 4), (int)tsi_load_cell(from + stride, 4),
+                              (int)tsi_load_cell(from + 2 * stride, 4),
+                              (int)tsi_load_cell(from + 3 * stride, 4));
+    }
+    uint64_t halves[2] = {0, 0};
+#pragma GCC unroll 16
+    for (int64_t i = 0; i < TSI_LANE / cell; i++) {
+        halves[i * cell / 8] |= tsi_load_cell(from + i * stride, cell) << i * cell % 8 * 8;
+    }
+    return _mm_set_epi64x((int64_t)halves[1], (int64_t)halves[0]);
+}
+
+KERNEL void gather_rows(tsi_cells cells, __m128i order, __m128i signs, int64_t cell) {
+    const int64_t group = TSI_LANE / cell;
+    const int64_t last = cells.x.extent - group;
+    for (int64_t y = 0; y < cells.height; y++) {
+        const char *from = cells.source + cells.rows[y].source;
+        char *to = cells.destination + cells.rows[y].destination;
+        for (int64_t x = 0; x < last; x += group) {
+            const __m128i stored = gather_lane(from + x * cells.x.source, cells.x.source, cell);
+            _mm_storeu_si128((void *)(to + x * cell), _mm_shuffle_epi8(stored, order) ^ signs);
+        }
+        const __m128i stored = gather_lane(from + last * cells.x.source, cells.x.source, cell);
+        _mm_storeu_si128((void *)(to + last * cell), _mm_shuffle_epi8(stored, order) ^ signs);
+    }
+}
+
+KERNEL_TARGET static void gather_decoded(const tsi_cells *cells, const tsi_decoder *decoder) {
+    const __m128i signs = _mm_loadu_si128((const void *)decoder->signs);
+    TSI_WITH_CONSTANT_CELL(cells->size, gather_rows, *cells, byte_order(decoder), signs);
 }
 
 KERNEL_TARGET static void stream(char *to, const char *from, int64_t bytes) {
@@ -269,6 +309,7 @@ const tsi_kernels tsi_avx2_kernels = {
     .transpose = transpose,
     .decode = decode,
     .shuffle = shuffle,
+    .gather_decoded = gather_decoded,
     .weave = weave,
     .stream = stream,
     .stream_cells = stream_cells,

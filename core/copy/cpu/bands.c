@@ -3,8 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "copy/cpu/cells.h"
-
 enum {
     WIDEST_TILE = 256,
     MOST_COLUMNS = WIDEST_TILE * 3 / 2, /* with a remainder, or an overlap with the next tile */
@@ -48,7 +46,7 @@ typedef struct bands {
     bool staggered; /* rows start at different places in a cache line */
 } bands;
 
-/* The columns that a tile transposes. Between two buffered tiles a dense row is cut where a cache
+/* The columns that a tile transposes. Between two buffered tiles a row is cut where a cache
  * line starts, so that every line is written at once, and the first tile needs the columns up to
  * there. */
 typedef struct columns {
@@ -72,7 +70,7 @@ static int64_t bytes_to_line(const char *address) {
 
 static columns find_columns(const bands *how, const tsi_tile *tile, int64_t cell) {
     const int64_t end = tile->x + tile->width;
-    const bool cuts = how->outboxes && how->runs->x.stride == cell;
+    const bool cuts = how->outboxes != NULL;
     columns span = {tile->x, tile->width, cuts && tile->x > 0, cuts && end < how->runs->x.extent};
     if (span.cut_after) {
         const int64_t beyond =
@@ -94,7 +92,7 @@ static void post_rows(const bands *how, const tsi_tile *tile, columns span, int6
     const int64_t skipped = (span.first - tile->x) * cell;
     tsi_run_list_rows(&how->runs->y, y, band->height, rows);
     for (int64_t i = 0; i < band->height; i++) {
-        char *row = tile->destination + tile->x * how->runs->x.stride + rows[i];
+        char *row = tile->destination + tile->x * cell + rows[i];
         const int64_t start = span.cut_before ? bytes_to_line(row) : 0;
         const int64_t end = bytes + (span.cut_after ? bytes_to_line(row + bytes) : 0);
         box->parcels[i] = (parcel){
@@ -119,17 +117,10 @@ static void post_joined(const bands *how, const tsi_tile *tile, const tsi_transp
     }
 }
 
-static void send(const tsi_sweep *sweep, const bands *how, outbox *box, int64_t most) {
-    const int64_t cell = sweep->cell;
-    const int64_t stride = how->runs->x.stride;
+static void send(const tsi_sweep *sweep, outbox *box, int64_t most) {
     for (const int64_t end = tsi_min(box->sent + most, box->count); box->sent < end; box->sent++) {
         const parcel next = box->parcels[box->sent];
-        if (stride != cell) {
-            const tsi_cells row = {next.from, next.to,
-                                   cell,      {next.bytes / cell, cell, stride},
-                                   1,         &(tsi_offsets){0, 0}};
-            tsi_cells_move(how->kernels, &row, NULL);
-        } else if (sweep->tuning.streaming) {
+        if (sweep->tuning.streaming) {
             sweep->tuning.kernels->stream(next.to, next.from, next.bytes);
         } else {
             memcpy(next.to, next.from, (size_t)next.bytes);
@@ -160,7 +151,7 @@ static void transpose_band(const tsi_sweep *sweep, const bands *how, const tsi_t
         strip.width = tsi_max(strip.width, how->across);
         how->kernels->transpose(&strip, cell);
         if (earlier) {
-            send(sweep, how, earlier, x + strip.width < band->width ? share : MOST_ROWS);
+            send(sweep, earlier, x + strip.width < band->width ? share : MOST_ROWS);
         }
     }
 }
@@ -229,7 +220,7 @@ static void copy_tile(const tsi_sweep *sweep, const void *method, const tsi_tile
         }
     }
     if (how->outboxes && !tile->next) {
-        send(sweep, how, outbox_of(how, tile->thread), MOST_ROWS);
+        send(sweep, outbox_of(how, tile->thread), MOST_ROWS);
     }
 }
 
@@ -268,8 +259,7 @@ static void size_buffers(int64_t cell, tsi_cut x, bands *how) {
         strides |= y->row_strides[i];
     }
     how->staggered = strides % TSI_CACHE_LINE != 0;
-    how->joined = x.step == x.extent && how->runs->x.stride == cell && y->count == 1 &&
-                  strides == x.extent * cell;
+    how->joined = x.step == x.extent && y->count == 1 && strides == x.extent * cell;
     how->pitch = how->joined ? x.extent * cell
                              : round_up((x.step + x.least) * cell, TSI_CACHE_LINE) | TSI_CACHE_LINE;
     how->buffer_bytes = round_up(how->band * how->pitch + TSI_WIDEST_VECTOR, TSI_CACHE_LINE);

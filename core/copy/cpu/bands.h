@@ -10,7 +10,7 @@
 
 #include "copy/cpu/runs.h"
 
-/* Unless it is buffered, the destination's rows must be dense and fill a vector of `kernels`, and
+/* Unless it is buffered, the destination's rows must fill a vector of `kernels`, and
  * the values must be plain. Returns false, with the sweep unchanged, if there is no memory. */
 bool tsi_bands_run(tsi_sweep *sweep, const tsi_runs *runs, const tsi_kernels *kernels,
                    bool buffered);

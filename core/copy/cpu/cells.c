@@ -32,25 +32,19 @@ TSI_INLINE void move_cell(char *to, const char *from, int64_t size, const tsi_de
     }
 }
 
-TSI_INLINE uint64_t load_cell(const char *from, int64_t size) {
-    uint64_t word = 0;
-    memcpy(&word, from, (size_t)size);
-    return word;
-}
-
 /* A processor loads more cells in a cycle than it stores, so a group of small ones leaves as one.
  */
 TSI_INLINE void pack_group(char *to, const char *from, int64_t stride, int64_t size) {
     typedef uint32_t fours __attribute__((vector_size(TSI_LANE)));
     typedef uint64_t eights __attribute__((vector_size(TSI_LANE)));
-    const uint64_t a = load_cell(from, size);
-    const uint64_t b = load_cell(from + stride, size);
+    const uint64_t a = tsi_load_cell(from, size);
+    const uint64_t b = tsi_load_cell(from + stride, size);
     if (size == 8) {
         memcpy(to, &(eights){a, b}, TSI_LANE);
         return;
     }
-    const uint64_t c = load_cell(from + 2 * stride, size);
-    const uint64_t d = load_cell(from + 3 * stride, size);
+    const uint64_t c = tsi_load_cell(from + 2 * stride, size);
+    const uint64_t d = tsi_load_cell(from + 3 * stride, size);
     if (size == 4) {
         memcpy(to, &(fours){(uint32_t)a, (uint32_t)b, (uint32_t)c, (uint32_t)d}, TSI_LANE);
     } else {

@@ -3,6 +3,8 @@
 #ifndef TSI_COPY_CPU_KERNELS_H
 #define TSI_COPY_CPU_KERNELS_H
 
+#include <string.h>
+
 #include "copy/decode.h"
 #include "copy/plan.h"
 
@@ -21,6 +23,12 @@ static inline bool tsi_divides_lane(int64_t cell) {
      : (cell) == 4 ? function(__VA_ARGS__, 4)                                                      \
      : (cell) == 8 ? function(__VA_ARGS__, 8)                                                      \
                    : function(__VA_ARGS__, TSI_LANE))
+
+TSI_INLINE uint64_t tsi_load_cell(const char *from, int64_t size) {
+    uint64_t word = 0;
+    memcpy(&word, from, (size_t)size);
+    return word;
+}
 
 typedef struct tsi_offsets {
     int64_t source;
@@ -99,6 +107,9 @@ typedef struct tsi_kernels {
 
     /* The rest may be NULL. */
     void (*shuffle)(const tsi_shuffle *run);
+    /* For cells that divide a lane, in dense rows of a lane or more, and a decoder that flips
+     * signs. */
+    void (*gather_decoded)(const tsi_cells *cells, const tsi_decoder *decoder);
     /* `cells` are those of the first channel, and each row of them fills a vector. */
     void (*weave)(const tsi_weave *weave, const tsi_cells *cells);
     /* These two write past the caches, so no other thread may read the result before this one has

@@ -4,7 +4,9 @@
 #include "copy/cpu/listing.h"
 
 enum {
-    LIBRARY_ROW = 4096,   /* bytes; from here on memcpy, which knows the processor, beats a loop */
+    LIBRARY_ROW = 4096, /* bytes; from here on memcpy, which knows the processor, beats a loop */
+    DECODED_ROW = 256,
+    FILLED_ROW = 8,       /* cells */
     DOUBLED_ROW = 64,     /* cells */
     SEED_BYTES = 1 << 14, /* the start of a doubled row, copied from the first-level cache */
     ROWS_AHEAD = 2,
@@ -48,7 +50,7 @@ static void copy_rows(const tsi_sweep *sweep, const void *listing, const tsi_til
 }
 
 bool tsi_copy_rows(tsi_sweep *sweep) {
-    const int64_t least = sweep->decoder            ? TSI_WIDEST_VECTOR
+    const int64_t least = sweep->decoder            ? DECODED_ROW
                           : sweep->tuning.streaming ? TSI_STREAMED_ROW
                                                     : LIBRARY_ROW;
     if (sweep->cell < least && sweep->ndim > 0) {
@@ -86,7 +88,8 @@ bool tsi_copy_repeats(tsi_sweep *sweep) {
     const tsi_axis x = sweep->axes[sweep->ndim - 1];
     const int64_t cell = sweep->cell;
     const bool fills = tsi_divides_lane(cell) && !sweep->decoder;
-    const bool is_long = fills ? x.extent * cell >= TSI_WIDEST_VECTOR : x.extent >= DOUBLED_ROW;
+    const bool is_long =
+        fills ? x.extent >= tsi_max(FILLED_ROW, TSI_WIDEST_VECTOR / cell) : x.extent >= DOUBLED_ROW;
     if (x.source != 0 || x.destination != cell || !is_long) {
         return false;
     }

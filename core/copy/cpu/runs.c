@@ -9,9 +9,8 @@ static void join(tsi_run *run, int64_t extent, int64_t row_stride) {
     run->row_strides[run->count++] = row_stride;
 }
 
-static void start(tsi_run *run, int64_t extent, int64_t stride, int64_t row_stride) {
+static void start(tsi_run *run, int64_t extent, int64_t row_stride) {
     run->extent = 1;
-    run->stride = stride;
     run->count = 0;
     join(run, extent, row_stride);
 }
@@ -24,7 +23,7 @@ static bool extend(const tsi_sweep *sweep, tsi_runs *runs, tsi_run *run) {
     for (int32_t i = 0; i < sweep->ndim; i++) {
         const tsi_axis axis = sweep->axes[i];
         const int64_t stride = run == &runs->y ? axis.source : axis.destination;
-        if (!(runs->taken >> i & 1) && stride == run->extent * run->stride) {
+        if (!(runs->taken >> i & 1) && stride == run->extent * sweep->cell) {
             join(run, axis.extent, run == &runs->y ? axis.destination : axis.source);
             runs->taken |= UINT64_C(1) << i;
             return true;
@@ -37,12 +36,13 @@ bool tsi_runs_find(const tsi_sweep *sweep, tsi_runs *runs) {
     const int32_t last = sweep->ndim - 1;
     const tsi_axis x = sweep->axes[last];
     const int32_t closer = tsi_sweep_find_closer(sweep, last, x.source);
-    if (closer < 0) {
+    if (closer < 0 || x.destination != sweep->cell ||
+        tsi_abs(sweep->axes[closer].source) != sweep->cell) {
         return false;
     }
     const tsi_axis y = sweep->axes[closer];
-    start(&runs->x, x.extent, x.destination, x.source);
-    start(&runs->y, y.extent, tsi_abs(y.source), y.source < 0 ? -y.destination : y.destination);
+    start(&runs->x, x.extent, x.source);
+    start(&runs->y, y.extent, y.source < 0 ? -y.destination : y.destination);
     runs->taken = UINT64_C(1) << last | UINT64_C(1) << closer;
     runs->reversed = y.source < 0 ? closer : -1;
     for (bool grew = sweep->ndim > 2; grew;) {

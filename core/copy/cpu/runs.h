@@ -7,11 +7,10 @@
 
 enum { TSI_MOST_JOINED = 10 };
 
-/* Axes that follow one another on one side, and so make one long row there. On the other side they
- * number the rows. This is what keeps tiles large when every axis is short. */
+/* Axes that follow one another on one side, and so make one long, dense row there. On the other
+ * side they number the rows. This is what keeps tiles large when every axis is short. */
 typedef struct tsi_run {
     int64_t extent;
-    int64_t stride; /* along the row; positive */
     int32_t count;
     int64_t extents[TSI_MOST_JOINED]; /* fastest first */
     int64_t row_strides[TSI_MOST_JOINED];
@@ -24,7 +23,7 @@ typedef struct tsi_runs {
     int32_t reversed; /* the axis that y runs against, or -1 */
 } tsi_runs;
 
-/* False if the source is closest along the destination's own rows. */
+/* False unless the destination is dense along one axis and the source along another. */
 bool tsi_runs_find(const tsi_sweep *sweep, tsi_runs *runs);
 
 /* Takes the runs' axes out of the sweep, and moves it to their first cell. */

@@ -10,7 +10,7 @@ enum {
     VECTOR = 2 * TSI_LANE,
     SHORT_ROW = 2 * VECTOR, /* bytes; shorter axes become part of the pattern */
     LONGEST_PERIOD = 512,   /* bytes */
-    REPAYING_PERIODS = 64,  /* replays that repay working a pattern out */
+    REPAYING_CELLS = 1024,  /* that repay working out one vector of a pattern */
     LONG_ROW = 16384,       /* bytes of the source */
     PREFETCH_BYTES = 2048,
 };
@@ -62,12 +62,18 @@ static void shuffle_tile(const tsi_sweep *sweep, const void *method, const tsi_t
     }
 }
 
+/* The pattern itself can undo that. */
+static bool only_swaps(const tsi_decoder *decoder) {
+    return decoder && (decoder->signs[0] | decoder->signs[1]) == 0;
+}
+
 /* Lists the origins of a period that takes in the axes after `along`, and some steps of that one.
  */
 static void trace_origins(const tsi_sweep *sweep, int32_t along, pattern *period) {
+    const int64_t mirror = only_swaps(sweep->decoder) ? sweep->decoder->swapped_bytes - 1 : 0;
     int64_t listed = 0;
     for (; listed < sweep->cell; listed++) {
-        period->origins[listed] = listed;
+        period->origins[listed] = listed ^ mirror;
     }
     for (int32_t axis = sweep->ndim - 1; axis >= along; axis--) {
         const int64_t extent = axis == along ? period->steps : sweep->axes[axis].extent;
@@ -150,7 +156,9 @@ static bool beats_plain_moves(const pattern *period, int64_t cell) {
 static void run(tsi_sweep *sweep, int32_t along, pattern *period) {
     const tsi_axis x = sweep->axes[along];
     sweep->ndim = along;
-    if (sweep->decoder) { /* which passes over each tile again */
+    if (only_swaps(sweep->decoder)) {
+        sweep->decoder = NULL;
+    } else if (sweep->decoder) { /* which passes over each tile again */
         sweep->tuning.tile_bytes = tsi_min(sweep->tuning.tile_bytes, TSI_SHARED_BYTES);
     }
     tsi_listing_make(sweep, x.destination, x, &period->listing);
@@ -179,10 +187,10 @@ bool tsi_copy_shuffled(tsi_sweep *sweep) {
     }
     const int64_t steps = choose_steps(axes[along]);
     const int64_t bytes = steps * axes[along].destination;
-    if (bytes < VECTOR || sweep->bytes < REPAYING_PERIODS * bytes) {
+    const int64_t vectors = (bytes + VECTOR - 1) / VECTOR;
+    if (bytes < VECTOR || sweep->bytes < REPAYING_CELLS * vectors * cell) {
         return false;
     }
-    const int64_t vectors = (bytes + VECTOR - 1) / VECTOR;
     pattern *period = malloc(sizeof *period + (size_t)vectors * TSI_LANE * sizeof(tsi_pick));
     if (!period) {
         return false;

@@ -65,6 +65,7 @@ tsi_axis tsi_sweep_take(tsi_sweep *sweep, int32_t index);
 int32_t tsi_sweep_find_closer(const tsi_sweep *sweep, int32_t end, int64_t stride);
 
 /* The methods, in the order in which they are tried. One that returns false has changed nothing. */
+bool tsi_copy_few(tsi_sweep *sweep);
 bool tsi_copy_streamed(tsi_sweep *sweep);
 bool tsi_copy_rows(tsi_sweep *sweep);
 bool tsi_copy_repeats(tsi_sweep *sweep);

@@ -53,20 +53,24 @@ static bool rows_collide(const tsi_run *run) {
 static bool suits_another_method(const tsi_sweep *sweep, const tsi_runs *runs) {
     const int64_t cell = sweep->cell;
     const tsi_run *x = &runs->x;
-    if (cell < 8) { /* shuffles interleave a few channels faster */
-        return sweep->tuning.kernels->shuffle && x->stride == cell && x->extent < FEW_CHANNELS &&
-               x->extent * cell < TSI_LANE;
+    if (runs->y.extent * cell < TSI_LANE) {
+        return true;
     }
-    /* Plain moves of large cells lose only on long rows that the caches cannot serve. */
+    if (x->extent < FEW_CHANNELS && x->extent * cell < TSI_LANE && sweep->tuning.kernels->shuffle) {
+        return true;
+    }
+    /* Plain moves keep up with a kernel that has few cells to a vector, until the caches fail them.
+     */
     const bool thrashes = sweep->tuning.streaming || (rows_collide(x) && x->extent > CACHE_WAYS);
-    return tsi_min(x->extent, runs->y.extent) < SHORT_RUN || (cell == TSI_LANE && !thrashes);
+    const bool is_short = tsi_min(x->extent, runs->y.extent) < SHORT_RUN;
+    return (cell >= 8 && is_short) || (cell >= (sweep->decoder ? 4 : TSI_LANE) && !thrashes);
 }
 
 bool tsi_copy_transposed(tsi_sweep *sweep) {
     const int64_t cell = sweep->cell;
     tsi_runs runs;
-    if (!tsi_divides_lane(cell) || !tsi_runs_find(sweep, &runs) || runs.y.stride != cell ||
-        runs.y.extent * cell < TSI_LANE || suits_another_method(sweep, &runs)) {
+    if (!tsi_divides_lane(cell) || !tsi_runs_find(sweep, &runs) ||
+        suits_another_method(sweep, &runs)) {
         return false;
     }
     const int64_t row_bytes = runs.x.extent * cell;
@@ -74,7 +78,7 @@ bool tsi_copy_transposed(tsi_sweep *sweep) {
     while (kernels->fallback && row_bytes < kernels->vector_bytes) {
         kernels = kernels->fallback;
     }
-    const bool needs_buffer = runs.x.stride != cell || row_bytes < TSI_LANE || sweep->decoder;
+    const bool needs_buffer = row_bytes < TSI_LANE || sweep->decoder;
     if (row_bytes * runs.y.extent > SMALL_PLANE) {
         const bool buffer_pays = sweep->tuning.streaming || rows_collide(&runs.y);
         return tsi_bands_run(sweep, &runs, kernels, needs_buffer || buffer_pays);

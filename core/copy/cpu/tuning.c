@@ -1,11 +1,15 @@
+#include <stdatomic.h>
+#include <unistd.h>
+
 #include "copy/cpu/sweep.h"
 #include "copy/threads.h"
 
 enum {
     BYTES_A_THREAD = 1 << 20, /* takes several times as long as waking one */
     MOST_THREADS = 32,        /* memory is saturated before */
-    CACHED_BYTES = 7 << 20,   /* with its source, a larger result would push much else out */
     TILE_BYTES = 1 << 18,
+    SMALLEST_CACHE = 8 << 20,
+    LARGEST_CACHE = 32 << 20, /* a larger one is shared by many cores */
 };
 
 const tsi_kernels *tsi_kernels_best(void) {
@@ -15,6 +19,32 @@ const tsi_kernels *tsi_kernels_best(void) {
     }
 #endif
     return &tsi_portable_kernels;
+}
+
+/* Of the last level. Finding it out can take microseconds. */
+static int64_t cache_bytes(void) {
+    static atomic_long known;
+    long bytes = atomic_load_explicit(&known, memory_order_relaxed);
+    if (bytes == 0) {
+#ifdef _SC_LEVEL3_CACHE_SIZE
+        bytes = sysconf(_SC_LEVEL3_CACHE_SIZE);
+#endif
+        bytes = tsi_min(tsi_max(bytes, SMALLEST_CACHE), LARGEST_CACHE);
+        atomic_store_explicit(&known, bytes, memory_order_relaxed);
+    }
+    return bytes;
+}
+
+/* A result that could stay in the cache beside its source is faster to write, and then to read. */
+static bool outgrows_cache(const tsi_plan *plan, int64_t bytes) {
+    if (bytes < SMALLEST_CACHE / 4) {
+        return false;
+    }
+    int64_t span = plan->item_size;
+    for (int32_t i = 0; i < plan->ndim; i++) {
+        span += (plan->axes[i].extent - 1) * tsi_abs(plan->axes[i].source);
+    }
+    return tsi_min(span, bytes) > cache_bytes() / 4 * 3 - bytes;
 }
 
 static int32_t choose_threads(int64_t bytes, int32_t most) {
@@ -31,7 +61,7 @@ tsi_tuning tsi_tuning_choose(const tsi_plan *plan, int32_t threads) {
     return (tsi_tuning){
         .kernels = kernels,
         .threads = choose_threads(bytes, threads),
-        .streaming = kernels->stream && bytes >= CACHED_BYTES,
+        .streaming = kernels->stream && outgrows_cache(plan, bytes),
         .tile_bytes = TILE_BYTES,
     };
 }
