@@ -73,11 +73,11 @@ static void judge(const trial *run, const char *method, const tsi_tuning *tuning
         while (found[at] == run->expected[at]) {
             at++;
         }
-        cr_assert_fail("byte %" PRId64 " is wrong after %s (%s, %d threads, streaming %d, tiles of "
-                       "%" PRId64 "): %s",
-                       at - margin_before(run->copy), method, tuning->kernels->name,
-                       tuning->threads, tuning->streaming, tuning->tile_bytes,
-                       layout_describe(run->copy));
+        cr_assert_fail(
+            "byte %" PRId64 " is wrong after %s (%s, %d threads, large %d, streaming %d, tiles of "
+            "%" PRId64 "): %s",
+            at - margin_before(run->copy), method, tuning->kernels->name, tuning->threads,
+            tuning->is_large, tuning->streaming, tuning->tile_bytes, layout_describe(run->copy));
     }
     memcpy(found, run->before, bytes);
 }
@@ -104,10 +104,14 @@ const char *trial_run_tuned(const trial *run, const tsi_tuning *tuning) {
 int32_t list_tunings(tsi_tuning *tunings) {
     int32_t count = 0;
     for (const tsi_kernels *kernels = tsi_kernels_best(); kernels; kernels = kernels->fallback) {
-        for (int streaming = 0; streaming <= (kernels->stream != NULL); streaming++) {
-            tunings[count++] = (tsi_tuning){kernels, 1, streaming, 1 << 18};
-            tunings[count++] = (tsi_tuning){kernels, 1, streaming, 1 << 10};
-            tunings[count++] = (tsi_tuning){kernels, 3, streaming, 1 << 13};
+        for (int is_large = 0; is_large < 2; is_large++) {
+            const bool streaming = is_large && kernels->stream;
+            tunings[count++] = (tsi_tuning){kernels, 1, is_large, streaming, 1 << 18};
+            tunings[count++] = (tsi_tuning){kernels, 1, is_large, streaming, 1 << 10};
+            tunings[count++] = (tsi_tuning){kernels, 3, is_large, streaming, 1 << 13};
+        }
+        if (kernels->stream) { /* as for a transfer to a GPU, which sets it apart from the size */
+            tunings[count++] = (tsi_tuning){kernels, 1, false, true, 1 << 18};
         }
     }
     return count;

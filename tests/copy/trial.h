@@ -29,8 +29,8 @@ void trial_end(trial *run);
 void trial_run_public(const trial *run);
 const char *trial_run_tuned(const trial *run, const tsi_tuning *tuning); /* names the method */
 
-/* Every instruction set that this processor has, with and without streaming and threads, in tiles
- * both usual and so small that small cases have many. Returns how many. */
+/* Every instruction set that this processor has, as for small and large copies, with and without
+ * threads, in tiles both usual and so small that small cases have many. Returns how many. */
 enum { MOST_TUNINGS = 32 };
 int32_t list_tunings(tsi_tuning *tunings);
 

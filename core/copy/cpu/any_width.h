@@ -71,12 +71,17 @@ KERNEL void fill_rows(tsi_cells cells, int64_t cell) {
         const vector full = repeat(cells.source + cells.rows[y].source, cell);
         char *to = cells.destination + cells.rows[y].destination;
         store(to, full);
-        int64_t at = VECTOR - (int64_t)((uintptr_t)to % VECTOR) / cell * cell;
-        for (; at + 2 * VECTOR < bytes; at += 2 * VECTOR) {
-            store(to + at, full);
-            store(to + at + VECTOR, full);
+        int64_t at = VECTOR;
+        if (bytes > 8 * VECTOR) {
+            at -= (int64_t)((uintptr_t)to % VECTOR) / cell * cell;
+            for (; at + 4 * VECTOR < bytes; at += 4 * VECTOR) {
+#pragma GCC unroll 4
+                for (int64_t i = 0; i < 4; i++) {
+                    store(to + at + i * VECTOR, full);
+                }
+            }
         }
-        if (at + VECTOR < bytes) {
+        for (; at + VECTOR < bytes; at += VECTOR) {
             store(to + at, full);
         }
         store(to + bytes - VECTOR, full);

@@ -236,19 +236,17 @@ static tsi_cut cut_columns(const bands *how, int64_t cell) {
 
 /* Processors fetch ahead poorly when each of many rows gives two lines at a visit, so a band from
  * memory is one line high unless that makes it tiny. */
-static void size_bands(const tsi_sweep *sweep, tsi_cut x, bands *how) {
-    const int64_t cell = sweep->cell;
+static void size_bands(int64_t cell, bool buffered, tsi_cut x, bands *how) {
     const int64_t line = TSI_CACHE_LINE / cell;
     const int64_t lines_bytes = x.step * TSI_CACHE_LINE;
-    const bool streaming = sweep->tuning.streaming;
     const int64_t lines =
-        tsi_units_in(streaming ? LEAST_TILE_BYTES / 2 : LEAST_TILE_BYTES, lines_bytes);
+        tsi_units_in(buffered ? LEAST_TILE_BYTES / 2 : LEAST_TILE_BYTES, lines_bytes);
     how->band = tsi_min(lines * line, MOST_ROWS);
-    how->strip = streaming ? round_up(tsi_units_in(STRIP_BYTES, how->band * cell), how->across)
-                           : MOST_COLUMNS;
+    how->strip = buffered ? round_up(tsi_units_in(STRIP_BYTES, how->band * cell), how->across)
+                          : MOST_COLUMNS;
     const int64_t bands_ahead = tsi_max(tsi_units_in(AHEAD_BYTES, how->band * x.step * cell), 2);
     how->ahead =
-        streaming ? tsi_min(bands_ahead * how->band, round_up(how->runs->y.extent, how->band)) : 0;
+        buffered ? tsi_min(bands_ahead * how->band, round_up(how->runs->y.extent, how->band)) : 0;
 }
 
 /* The buffers' rows are an odd number of lines apart, which spreads a column over the cache. */
@@ -287,7 +285,7 @@ bool tsi_bands_run(tsi_sweep *sweep, const tsi_runs *runs, const tsi_kernels *ke
     how.down = TSI_LANE / cell;
     how.outboxes = NULL;
     const tsi_cut x = cut_columns(&how, cell);
-    size_bands(sweep, x, &how);
+    size_bands(cell, buffered, x, &how);
     void *block = NULL;
     if (buffered) {
         size_buffers(cell, x, &how);

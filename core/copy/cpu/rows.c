@@ -6,7 +6,7 @@
 enum {
     LIBRARY_ROW = 4096, /* bytes; from here on memcpy, which knows the processor, beats a loop */
     DECODED_ROW = 256,
-    FILLED_ROW = 8,       /* cells */
+    FILLED_ROW = 4,       /* cells */
     DOUBLED_ROW = 64,     /* cells */
     SEED_BYTES = 1 << 14, /* the start of a doubled row, copied from the first-level cache */
     ROWS_AHEAD = 2,
@@ -49,11 +49,16 @@ static void copy_rows(const tsi_sweep *sweep, const void *listing, const tsi_til
     }
 }
 
+static int64_t shortest_row(const tsi_sweep *sweep) {
+    if (sweep->decoder || sweep->tuning.streaming) {
+        return sweep->decoder ? DECODED_ROW : TSI_STREAMED_ROW;
+    }
+    /* From the first-level cache a loop is faster still. */
+    return sweep->axes[sweep->ndim - 1].source == 0 ? 2 * SEED_BYTES : LIBRARY_ROW;
+}
+
 bool tsi_copy_rows(tsi_sweep *sweep) {
-    const int64_t least = sweep->decoder            ? DECODED_ROW
-                          : sweep->tuning.streaming ? TSI_STREAMED_ROW
-                                                    : LIBRARY_ROW;
-    if (sweep->cell < least && sweep->ndim > 0) {
+    if (sweep->ndim > 0 && sweep->cell < shortest_row(sweep)) {
         return false;
     }
     const int64_t size = sweep->item_size;
@@ -63,7 +68,14 @@ bool tsi_copy_rows(tsi_sweep *sweep) {
 
 static void fill_rows(const tsi_sweep *sweep, const void *listing, const tsi_tile *tile) {
     const tsi_cells cells = tsi_listing_cells(listing, tile);
-    sweep->tuning.kernels->fill(&cells);
+    if (cells.size > 1 || tile->width < LIBRARY_ROW) {
+        sweep->tuning.kernels->fill(&cells);
+        return;
+    }
+    for (int64_t y = 0; y < cells.height; y++) {
+        memset(cells.destination + cells.rows[y].destination, cells.source[cells.rows[y].source],
+               (size_t)tile->width);
+    }
 }
 
 /* For other sizes and encoded cells: each row doubles what it has. */

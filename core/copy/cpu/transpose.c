@@ -7,8 +7,8 @@ enum {
     SMALL_PLANE = 2048,                    /* bytes */
     LONGEST_SIDE = SMALL_PLANE / TSI_LANE, /* of one that the kernel takes */
     FEW_CHANNELS = 8,
-    SHORT_RUN = 16,  /* cells */
-    CACHE_WAYS = 16, /* rows that may compete for a set with little harm */
+    SHORT_RUN = 16, /* cells */
+    FEW_ROWS = 64,  /* that may collide with little harm */
 };
 
 /* Each row of the listing is a whole plane. */
@@ -61,9 +61,9 @@ static bool suits_another_method(const tsi_sweep *sweep, const tsi_runs *runs) {
     }
     /* Plain moves keep up with a kernel that has few cells to a vector, until the caches fail them.
      */
-    const bool thrashes = sweep->tuning.streaming || (rows_collide(x) && x->extent > CACHE_WAYS);
+    const bool thrashes = sweep->tuning.is_large || (rows_collide(x) && x->extent > FEW_ROWS);
     const bool is_short = tsi_min(x->extent, runs->y.extent) < SHORT_RUN;
-    return (cell >= 8 && is_short) || (cell >= (sweep->decoder ? 4 : TSI_LANE) && !thrashes);
+    return (cell >= 8 && is_short) || (cell >= (sweep->decoder ? 4 : 8) && !thrashes);
 }
 
 bool tsi_copy_transposed(tsi_sweep *sweep) {
@@ -80,7 +80,8 @@ bool tsi_copy_transposed(tsi_sweep *sweep) {
     }
     const bool needs_buffer = row_bytes < TSI_LANE || sweep->decoder;
     if (row_bytes * runs.y.extent > SMALL_PLANE) {
-        const bool buffer_pays = sweep->tuning.streaming || rows_collide(&runs.y);
+        const bool buffer_pays =
+            sweep->tuning.is_large || sweep->tuning.streaming || rows_collide(&runs.y);
         return tsi_bands_run(sweep, &runs, kernels, needs_buffer || buffer_pays);
     }
     if (!needs_buffer) {

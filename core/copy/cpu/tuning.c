@@ -58,10 +58,12 @@ static int32_t choose_threads(int64_t bytes, int32_t most) {
 tsi_tuning tsi_tuning_choose(const tsi_plan *plan, int32_t threads) {
     const int64_t bytes = plan->count * plan->item_size;
     const tsi_kernels *kernels = tsi_kernels_best();
+    const bool is_large = outgrows_cache(plan, bytes);
     return (tsi_tuning){
         .kernels = kernels,
         .threads = choose_threads(bytes, threads),
-        .streaming = kernels->stream && outgrows_cache(plan, bytes),
+        .is_large = is_large,
+        .streaming = is_large && kernels->stream,
         .tile_bytes = TILE_BYTES,
     };
 }

@@ -8,6 +8,7 @@
 typedef struct tsi_tuning {
     const tsi_kernels *kernels;
     int32_t threads;
+    bool is_large;      /* the copy does not fit in the caches */
     bool streaming;     /* write past the caches; needs kernels that can */
     int64_t tile_bytes; /* a power of two: what a thread can keep in its second-level cache */
 } tsi_tuning;
