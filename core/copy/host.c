@@ -6,27 +6,21 @@
 #include "base/log.h"
 #include "copy/cpu/sweep.h"
 
+static const struct {
+    const char *name;
+    bool (*try_copy)(tsi_sweep *sweep);
+} methods[] = {
+    {"few cells", tsi_copy_few},     {"streamed cells", tsi_copy_streamed},
+    {"rows", tsi_copy_rows},         {"repeats", tsi_copy_repeats},
+    {"channels", tsi_copy_channels}, {"transposition", tsi_copy_transposed},
+    {"shuffles", tsi_copy_shuffled},
+};
+
 static const char *run_a_method(tsi_sweep *sweep) {
-    if (tsi_copy_few(sweep)) {
-        return "few cells";
-    }
-    if (tsi_copy_streamed(sweep)) {
-        return "streamed cells";
-    }
-    if (tsi_copy_rows(sweep)) {
-        return "rows";
-    }
-    if (tsi_copy_repeats(sweep)) {
-        return "repeats";
-    }
-    if (tsi_copy_channels(sweep)) {
-        return "channels";
-    }
-    if (tsi_copy_transposed(sweep)) {
-        return "transposition";
-    }
-    if (tsi_copy_shuffled(sweep)) {
-        return "shuffles";
+    for (size_t i = 0; i < sizeof methods / sizeof *methods; i++) {
+        if (methods[i].try_copy(sweep)) {
+            return methods[i].name;
+        }
     }
     tsi_copy_gathered(sweep);
     return "gathering";
@@ -61,8 +55,8 @@ const char *tsi_host_copy_tuned(const tsi_plan *plan, const tsi_tuning *tuning) 
     return run_a_method(&sweep);
 }
 
-void tsi_host_copy(const tsi_plan *plan, int32_t threads) {
-    const tsi_tuning tuning = tsi_tuning_choose(plan, threads);
+void tsi_host_copy(const tsi_plan *plan) {
+    const tsi_tuning tuning = tsi_tuning_choose(plan, 0);
     const char *method = tsi_host_copy_tuned(plan, &tuning);
     TSI_LOG(TSI_LOG_COPY, "%" PRId64 " bytes on the CPU by %s (%s, threads: %d)",
             plan->count * plan->item_size, method, tuning.kernels->name, tuning.threads);

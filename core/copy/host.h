@@ -4,8 +4,8 @@
 
 #include "copy/plan.h"
 
-/* Runs a plan, on at most `threads` threads (0: as many as the options allow and the size repays).
- * Cannot fail: without memory or threads it takes a slower path. */
-void tsi_host_copy(const tsi_plan *plan, int32_t threads);
+/* Runs a plan, on as many threads as the options allow and the size repays. Cannot fail: without
+ * memory or threads it takes a slower path. */
+void tsi_host_copy(const tsi_plan *plan);
 
 #endif

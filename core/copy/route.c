@@ -19,6 +19,6 @@ int32_t tsi_copy(tspan_tensor *source, tspan_tensor *destination, tspan_stream s
 
     tsi_plan plan;
     tsi_plan_make(&source->info, &destination->info, &plan);
-    tsi_host_copy(&plan, 0);
+    tsi_host_copy(&plan);
     return TSPAN_OK;
 }

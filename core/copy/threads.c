@@ -12,8 +12,7 @@
 /* More would gain nothing: memory is saturated long before. */
 enum { MOST_WORKERS = 63 };
 
-/* One call of tsi_threads_run. It lives on the caller's stack, which waits for `helpers` to be 0.
- */
+/* One call of tsi_threads_run, on the stack of the caller, who waits for `helpers` to be 0. */
 typedef struct job {
     void (*task)(void *context, int64_t index);
     void *context;

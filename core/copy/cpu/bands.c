@@ -8,7 +8,7 @@ enum {
     MOST_COLUMNS = WIDEST_TILE * 3 / 2, /* with a remainder, or an overlap with the next tile */
     MOST_ROWS = 128,                    /* of a band */
     ROW_BYTES = 512,                    /* of a destination row in one tile */
-    LEAST_TILE_BYTES = 8192,
+    BAND_BYTES = 8192,
     STRIP_BYTES = 1024,
     AHEAD_BYTES = 16384, /* asked for and not yet used */
 };
@@ -34,21 +34,20 @@ typedef struct bands {
     int64_t across; /* the least width and height that the kernel takes */
     int64_t down;
     int64_t band;                        /* rows */
-    int64_t strip;                       /* columns */
-    int64_t ahead;                       /* rows; 0 for no prefetching */
     int64_t first_columns[MOST_COLUMNS]; /* offsets in the source */
     int64_t first_rows[MOST_ROWS];       /* in a buffer, or else in the destination */
 
-    char *outboxes; /* one for each thread; or NULL */
+    char *outboxes; /* one for each thread; or NULL, and then the rest is unused */
+    int64_t strip;  /* columns */
+    int64_t ahead;  /* rows from a band to the one that it prefetches */
     int64_t buffer_bytes;
     int64_t pitch;
     bool joined;    /* a band is one run in the destination */
     bool staggered; /* rows start at different places in a cache line */
 } bands;
 
-/* The columns that a tile transposes. Between two buffered tiles a row is cut where a cache
- * line starts, so that every line is written at once, and the first tile needs the columns up to
- * there. */
+/* The columns that a tile transposes. Two buffered tiles divide each row where a cache line starts,
+ * so that every line is written at once. The left one needs the columns up to there. */
 typedef struct columns {
     int64_t first;
     int64_t count;
@@ -117,7 +116,7 @@ static void post_joined(const bands *how, const tsi_tile *tile, const tsi_transp
     }
 }
 
-static void send(const tsi_sweep *sweep, outbox *box, int64_t most) {
+static void deliver(const tsi_sweep *sweep, outbox *box, int64_t most) {
     for (const int64_t end = tsi_min(box->sent + most, box->count); box->sent < end; box->sent++) {
         const parcel next = box->parcels[box->sent];
         if (sweep->tuning.streaming) {
@@ -129,17 +128,16 @@ static void send(const tsi_sweep *sweep, outbox *box, int64_t most) {
 }
 
 /* `later` is how far the source of the band to prefetch is from this band's. */
-static void transpose_band(const tsi_sweep *sweep, const bands *how, const tsi_transposition *band,
-                           int64_t later, outbox *earlier) {
+static void fill_buffer(const tsi_sweep *sweep, const bands *how, const tsi_transposition *band,
+                        int64_t later, outbox *earlier) {
     const int64_t cell = sweep->cell;
-    const int64_t share =
-        earlier ? (earlier->count * how->strip + band->width - 1) / band->width : 0;
+    const int64_t share = (earlier->count * how->strip + band->width - 1) / band->width;
     tsi_transposition strip = *band;
     for (int64_t x = 0; x < band->width; x += strip.width) {
         strip.width = band->width - x < how->strip + how->across ? band->width - x : how->strip;
         strip.source_rows = band->source_rows + x;
         strip.destination = band->destination + x * cell;
-        for (int64_t at = 0; how->ahead && at < band->height * cell; at += TSI_CACHE_LINE) {
+        for (int64_t at = 0; at < band->height * cell; at += TSI_CACHE_LINE) {
             const uintptr_t line = (uintptr_t)band->source + (uintptr_t)(later + at);
 #pragma GCC unroll 4
             for (int64_t i = 0; i < strip.width; i++) {
@@ -150,14 +148,12 @@ static void transpose_band(const tsi_sweep *sweep, const bands *how, const tsi_t
          * buffer is covered by the next row, or never sent. */
         strip.width = tsi_max(strip.width, how->across);
         how->kernels->transpose(&strip, cell);
-        if (earlier) {
-            send(sweep, earlier, x + strip.width < band->width ? share : MOST_ROWS);
-        }
+        deliver(sweep, earlier, x + strip.width < band->width ? share : MOST_ROWS);
     }
 }
 
 static void copy_band_direct(const tsi_sweep *sweep, const bands *how, const tsi_tile *tile,
-                             tsi_transposition band, int64_t y, int64_t later) {
+                             tsi_transposition band, int64_t y) {
     const tsi_run *run = &how->runs->y;
     int64_t rows[MOST_ROWS];
     band.destination = tile->destination + tile->x * sweep->cell;
@@ -167,7 +163,7 @@ static void copy_band_direct(const tsi_sweep *sweep, const bands *how, const tsi
         tsi_run_list_rows(run, y, band.height, rows);
         band.destination_rows = rows;
     }
-    transpose_band(sweep, how, &band, later, NULL);
+    how->kernels->transpose(&band, sweep->cell);
 }
 
 static void copy_band_buffered(const tsi_sweep *sweep, const bands *how, const tsi_tile *tile,
@@ -175,7 +171,7 @@ static void copy_band_buffered(const tsi_sweep *sweep, const bands *how, const t
     outbox *box = outbox_of(how, tile->thread);
     box->turn ^= 1;
     band.destination = box->buffers + box->turn * how->buffer_bytes;
-    transpose_band(sweep, how, &band, later, box);
+    fill_buffer(sweep, how, &band, later, box);
     if (sweep->decoder) {
         sweep->tuning.kernels->decode(sweep->decoder, band.destination, band.destination,
                                       band.height * how->pitch);
@@ -200,7 +196,7 @@ static void copy_tile(const tsi_sweep *sweep, const void *method, const tsi_tile
     const tsi_run *x = &how->runs->x;
     const int64_t cell = sweep->cell;
     const columns span = find_columns(how, tile, cell);
-    const int64_t leap = how->ahead && tile->next ? find_leap(how, tile, cell) : 0;
+    const int64_t leap = how->outboxes && tile->next ? find_leap(how, tile, cell) : 0;
     const char *from = tile->source + (x->count == 1 ? span.first * x->row_strides[0] : 0);
     tsi_transposition band = {NULL, how->first_columns, NULL, how->first_rows, .width = span.count};
     int64_t listed[MOST_COLUMNS];
@@ -210,23 +206,23 @@ static void copy_tile(const tsi_sweep *sweep, const void *method, const tsi_tile
     }
     for (int64_t top = 0; top < tile->height; top += how->band) {
         const int64_t y = tile->y + tsi_min(top, tile->height - how->down);
-        const int64_t later = how->ahead * cell + (top + how->ahead < tile->height ? 0 : leap);
         band.source = from + y * cell;
         band.height = tsi_min(how->band, tile->y + tile->height - y);
         if (how->outboxes) {
+            const int64_t later = how->ahead * cell + (top + how->ahead < tile->height ? 0 : leap);
             copy_band_buffered(sweep, how, tile, span, band, y, later);
         } else {
-            copy_band_direct(sweep, how, tile, band, y, later);
+            copy_band_direct(sweep, how, tile, band, y);
         }
     }
     if (how->outboxes && !tile->next) {
-        send(sweep, outbox_of(how, tile->thread), MOST_ROWS);
+        deliver(sweep, outbox_of(how, tile->thread), MOST_ROWS);
     }
 }
 
 static tsi_cut cut_columns(const bands *how, int64_t cell) {
     const int64_t extent = how->runs->x.extent;
-    const int64_t bytes = tsi_max(ROW_BYTES, LEAST_TILE_BYTES / how->runs->y.extent);
+    const int64_t bytes = tsi_max(ROW_BYTES, BAND_BYTES / how->runs->y.extent);
     const int64_t width = round_up(tsi_min(bytes / cell, WIDEST_TILE), how->across);
     if (extent <= tsi_min(2 * width, MOST_COLUMNS)) {
         return (tsi_cut){extent, extent, 1};
@@ -234,19 +230,18 @@ static tsi_cut cut_columns(const bands *how, int64_t cell) {
     return (tsi_cut){extent, width, TSI_CACHE_LINE / cell + how->across};
 }
 
-/* Processors fetch ahead poorly when each of many rows gives two lines at a visit, so a band from
- * memory is one line high unless that makes it tiny. */
-static void size_bands(int64_t cell, bool buffered, tsi_cut x, bands *how) {
-    const int64_t line = TSI_CACHE_LINE / cell;
-    const int64_t lines_bytes = x.step * TSI_CACHE_LINE;
-    const int64_t lines =
-        tsi_units_in(buffered ? LEAST_TILE_BYTES / 2 : LEAST_TILE_BYTES, lines_bytes);
-    how->band = tsi_min(lines * line, MOST_ROWS);
-    how->strip = buffered ? round_up(tsi_units_in(STRIP_BYTES, how->band * cell), how->across)
-                          : MOST_COLUMNS;
-    const int64_t bands_ahead = tsi_max(tsi_units_in(AHEAD_BYTES, how->band * x.step * cell), 2);
-    how->ahead =
-        buffered ? tsi_min(bands_ahead * how->band, round_up(how->runs->y.extent, how->band)) : 0;
+/* Each source row gives whole lines, and only one unless that makes the band smaller than `bytes`:
+ * processors fetch ahead poorly when each of many rows gives two at a visit. */
+static int64_t choose_band(int64_t cell, tsi_cut x, int64_t bytes) {
+    const int64_t lines = tsi_units_in(bytes, x.step * TSI_CACHE_LINE);
+    return tsi_min(lines * TSI_CACHE_LINE / cell, MOST_ROWS);
+}
+
+/* A row that starts within a line reaches into the next, so one band ahead would be too near. */
+static void pace_prefetches(int64_t cell, tsi_cut x, bands *how) {
+    const int64_t count = tsi_max(tsi_units_in(AHEAD_BYTES, how->band * x.step * cell), 2);
+    how->ahead = tsi_min(count * how->band, round_up(how->runs->y.extent, how->band));
+    how->strip = round_up(tsi_units_in(STRIP_BYTES, how->band * cell), how->across);
 }
 
 /* The buffers' rows are an odd number of lines apart, which spreads a column over the cache. */
@@ -285,9 +280,10 @@ bool tsi_bands_run(tsi_sweep *sweep, const tsi_runs *runs, const tsi_kernels *ke
     how.down = TSI_LANE / cell;
     how.outboxes = NULL;
     const tsi_cut x = cut_columns(&how, cell);
-    size_bands(cell, buffered, x, &how);
+    how.band = choose_band(cell, x, buffered ? BAND_BYTES / 2 : BAND_BYTES);
     void *block = NULL;
     if (buffered) {
+        pace_prefetches(cell, x, &how);
         size_buffers(cell, x, &how);
         block = make_outboxes(sweep->tuning.threads, &how);
         if (!block) {

@@ -52,9 +52,8 @@ bool tsi_copy_few(tsi_sweep *sweep) {
     for (int64_t i = 0; i < y.extent; i++) {
         rows[i] = (tsi_offsets){i * y.source, i * y.destination};
     }
-    const tsi_cells cells = {sweep->source, sweep->destination,
-                             sweep->cell,   sweep->axes[sweep->ndim - 1],
-                             y.extent,      rows};
+    const tsi_axis x = sweep->axes[sweep->ndim - 1];
+    const tsi_cells cells = {sweep->source, sweep->destination, sweep->cell, x, y.extent, rows};
     tsi_cells_move(sweep->tuning.kernels, &cells, sweep->decoder);
     return true;
 }

@@ -4,8 +4,8 @@
 #include "copy/cpu/listing.h"
 
 enum {
-    LIBRARY_ROW = 4096, /* bytes; from here on memcpy, which knows the processor, beats a loop */
-    DECODED_ROW = 256,
+    LIBRARY_ROW = 4096,   /* bytes; from here on memcpy, which knows the processor, beats a loop */
+    DECODED_ROW = 256,    /* bytes */
     FILLED_ROW = 4,       /* cells */
     DOUBLED_ROW = 64,     /* cells */
     SEED_BYTES = 1 << 14, /* the start of a doubled row, copied from the first-level cache */

@@ -1,5 +1,5 @@
 /* Layouts whose destination rows draw on a few places in the source, in a pattern that repeats:
- * channels interleaved or split, reversals, steps, dropped or repeated channels, small matrices.
+ * reversals, steps, small matrices, and channels that are reordered, dropped or repeated.
  * The pattern is worked out once, as byte shuffles, and replayed along the rows. */
 #include <stdlib.h>
 #include <string.h>
@@ -62,13 +62,12 @@ static void shuffle_tile(const tsi_sweep *sweep, const void *method, const tsi_t
     }
 }
 
-/* The pattern itself can undo that. */
+/* The pattern can then do the decoding too. */
 static bool only_swaps(const tsi_decoder *decoder) {
     return decoder && (decoder->signs[0] | decoder->signs[1]) == 0;
 }
 
-/* Lists the origins of a period that takes in the axes after `along`, and some steps of that one.
- */
+/* A period takes in the axes after `along`, and some steps of that one. */
 static void trace_origins(const tsi_sweep *sweep, int32_t along, pattern *period) {
     const int64_t mirror = only_swaps(sweep->decoder) ? sweep->decoder->swapped_bytes - 1 : 0;
     int64_t listed = 0;
@@ -136,8 +135,7 @@ static bool cover_period(pattern *period, int64_t vectors) {
     return true;
 }
 
-/* The fewest steps that fill whole vectors and cross a lane of the source, or else as many as fit.
- */
+/* The fewest that fill whole vectors and cross a lane of the source, or else as many as fit. */
 static int64_t choose_steps(tsi_axis x) {
     const int64_t most = tsi_min(x.extent, LONGEST_PERIOD / x.destination);
     int64_t steps = VECTOR / tsi_min(x.destination & -x.destination, VECTOR);

@@ -64,7 +64,8 @@ tsi_axis tsi_sweep_take(tsi_sweep *sweep, int32_t index);
  * shorter than `stride`; else -1. */
 int32_t tsi_sweep_find_closer(const tsi_sweep *sweep, int32_t end, int64_t stride);
 
-/* The methods, in the order in which they are tried. One that returns false has changed nothing. */
+/* The methods, in the order in which they are tried. One that returns false has changed nothing.
+ * Those after tsi_copy_rows are given at least one axis. */
 bool tsi_copy_few(tsi_sweep *sweep);
 bool tsi_copy_streamed(tsi_sweep *sweep);
 bool tsi_copy_rows(tsi_sweep *sweep);

@@ -59,8 +59,7 @@ static bool suits_another_method(const tsi_sweep *sweep, const tsi_runs *runs) {
     if (x->extent < FEW_CHANNELS && x->extent * cell < TSI_LANE && sweep->tuning.kernels->shuffle) {
         return true;
     }
-    /* Plain moves keep up with a kernel that has few cells to a vector, until the caches fail them.
-     */
+    /* Plain moves of large cells keep up with the kernel, until the caches fail them. */
     const bool thrashes = sweep->tuning.is_large || (rows_collide(x) && x->extent > FEW_ROWS);
     const bool is_short = tsi_min(x->extent, runs->y.extent) < SHORT_RUN;
     return (cell >= 8 && is_short) || (cell >= (sweep->decoder ? 4 : 8) && !thrashes);

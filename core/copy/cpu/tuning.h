@@ -10,10 +10,10 @@ typedef struct tsi_tuning {
     int32_t threads;
     bool is_large;      /* the copy does not fit in the caches */
     bool streaming;     /* write past the caches; needs kernels that can */
-    int64_t tile_bytes; /* a power of two: what a thread can keep in its second-level cache */
+    int64_t tile_bytes; /* a power of two from 1024 on: what a thread keeps in its own caches */
 } tsi_tuning;
 
-/* For this processor and this copy. `threads` is as for tsi_host_copy. */
+/* For this processor and this copy. `threads` caps them; 0 leaves that to the options. */
 tsi_tuning tsi_tuning_choose(const tsi_plan *plan, int32_t threads);
 
 /* Returns the name of the method that it took. */
