@@ -225,8 +225,9 @@ KERNEL __m128i gather_lane(const char *from, int64_t stride, int64_t cell) {
                               (int)tsi_load_cell(from + 3 * stride, 4));
     }
     uint64_t halves[2] = {0, 0};
+    const int64_t count = TSI_LANE / cell;
 #pragma GCC unroll 16
-    for (int64_t i = 0; i < TSI_LANE / cell; i++) {
+    for (int64_t i = 0; i < count; i++) {
         halves[i * cell / 8] |= tsi_load_cell(from + i * stride, cell) << i * cell % 8 * 8;
     }
     return _mm_set_epi64x((int64_t)halves[1], (int64_t)halves[0]);
