@@ -25,6 +25,8 @@ function(tensorspan_add_suite name)
   target_include_directories(${target} PRIVATE "${PROJECT_SOURCE_DIR}/core"
                                                "${PROJECT_SOURCE_DIR}/tests")
   target_link_libraries(${target} PRIVATE tensorspan::static fake_cuda PkgConfig::CRITERION)
+  # With --wrap, the linker points a sanitizer library's references at the suite's wrappers too.
+  set_target_properties(${target} PROPERTIES C_VISIBILITY_PRESET default)
   add_test(NAME ${name} COMMAND ${target} --jobs 2)
   set_tests_properties(${name} PROPERTIES LABELS c TIMEOUT 300
                        ENVIRONMENT "${TENSORSPAN_FAKE_CUDA_ENV};${TENSORSPAN_SANITIZER_ENV}")

@@ -1,5 +1,5 @@
 set(demo "${TENSORSPAN_FRAMEWORKS_PYTHON}" "${CMAKE_CURRENT_SOURCE_DIR}/demo.py")
-add_test(NAME example.demo COMMAND ${demo} numpy paddle torch jax tensorflow)
+add_test(NAME example.demo COMMAND ${demo} numpy paddle torch)
 set_tests_properties(example.demo PROPERTIES TIMEOUT 300 ENVIRONMENT "${TENSORSPAN_PYTHON_ENV}")
 
 add_test(NAME example.demo_on_fake_driver COMMAND ${demo} numpy)

@@ -45,7 +45,7 @@ def test_c(page, tmp_path):
 
 @pytest.mark.parametrize("page", PAGES, ids=name)
 def test_no_sample_goes_unrun(page):
-    others = {marked for marked, _ in blocks(page)} - {
+    others = {marked.partition(",")[0] for marked, _ in blocks(page)} - {
         "python",
         "python gpu",
         "lua",

@@ -12,7 +12,6 @@
 #include "fake_cuda.h"
 
 #pragma GCC diagnostic ignored "-Wmissing-prototypes"
-#pragma GCC visibility push(default) /* the linker wraps a sanitizer library's references too */
 
 static _Atomic int64_t calls_left[FAULT_KINDS];
 

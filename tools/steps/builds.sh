@@ -28,19 +28,22 @@ with_build() {
     PYTHONPATH=$PWD/build/python TENSORSPAN_BUILD_DIR=$PWD/build TENSORSPAN_DEPS=$DEPS "$@"
 }
 
+# Instrumented vector kernels take minutes to compile at -O2 -g.
+SANITIZED=(-DTENSORSPAN_TESTS=ON -DCMAKE_BUILD_TYPE=Sanitized '-DCMAKE_C_FLAGS=-O1 -g1')
+
 test_sanitized() {
-    build_tree build-asan -DTENSORSPAN_TESTS=ON -DTENSORSPAN_SANITIZE=address,undefined
+    build_tree build-asan "${SANITIZED[@]}" -DTENSORSPAN_SANITIZE=address,undefined
     run_tests build-asan --label-regex '^c$'
 }
 
 test_threads() {
-    TARGET=thread_tests build_tree build-tsan -DTENSORSPAN_TESTS=ON -DTENSORSPAN_SANITIZE=thread
+    TARGET=thread_tests build_tree build-tsan "${SANITIZED[@]}" -DTENSORSPAN_SANITIZE=thread
     run_tests build-tsan --label-regex '^threads$'
 }
 
 # The argument is the libFuzzer option that ends each run.
 test_fuzzers() {
-    TARGET=fuzzers build_tree build-fuzz -DTENSORSPAN_TESTS=ON -DCMAKE_C_COMPILER=clang \
+    TARGET=fuzzers build_tree build-fuzz "${SANITIZED[@]}" -DCMAKE_C_COMPILER=clang \
         -DTENSORSPAN_SANITIZE=address,undefined,fuzzer-no-link -DTENSORSPAN_FUZZ_LIMIT="$1"
     run_tests build-fuzz --label-regex '^fuzz$' --timeout 0
 }
