@@ -20,7 +20,7 @@ static enum tsi_negation negation_of(uint32_t code) {
 }
 
 /* Odd scalars are imaginary parts, which negation and conjugation together leave as they are. */
-static bool is_negated(uint32_t encoding, int32_t scalar) {
+static bool is_negated(uint32_t encoding, uint32_t scalar) {
     return ((encoding & TSPAN_NEGATED) != 0) != ((encoding & TSPAN_CONJUGATED) && scalar % 2 == 1);
 }
 
@@ -32,7 +32,7 @@ void tsi_decoder_make(tspan_dtype dtype, uint32_t encoding, tsi_decoder *decoder
         .negation = encoding & TSPAN_NEGATED ? negation_of(code) : TSI_FLIP_SIGNS,
         .is_wide = bits > 64,
     };
-    for (int32_t scalar = 0, top = bits - 1; top < 128; scalar++, top += bits) {
+    for (uint32_t scalar = 0, top = bits - 1; top < 128; scalar++, top += bits) {
         decoder->signs[top / 64] |= (uint64_t)is_negated(encoding, scalar) << top % 64;
     }
 }

@@ -7,10 +7,13 @@
 
 typedef void *thread_main(void *argument);
 
+/* The linker also wraps what a sanitizer's library refers to, and refuses hidden names for that. */
+#pragma GCC visibility push(default)
 void *__real_malloc(size_t size);
 void *__wrap_malloc(size_t size);
 int __real_pthread_create(pthread_t *, const pthread_attr_t *, thread_main *, void *);
 int __wrap_pthread_create(pthread_t *, const pthread_attr_t *, thread_main *, void *);
+#pragma GCC visibility pop
 
 static _Atomic int64_t blocks_left = INT64_MAX;
 static _Atomic int64_t threads_left = INT64_MAX;

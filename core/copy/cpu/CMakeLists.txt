@@ -5,6 +5,10 @@ target_sources(tensorspan_objects PRIVATE bands.c cells.c channels.c gather.c li
 # Vector kernels, one file an instruction set.
 target_sources(tensorspan_objects PRIVATE avx2.c portable.c)
 
-# A short loop that straddles two cache lines runs a third slower.
-set_source_files_properties(avx2.c cells.c TARGET_DIRECTORY tensorspan_objects
-                            PROPERTIES COMPILE_OPTIONS -falign-loops=64)
+if(TENSORSPAN_SANITIZE)
+  set(loop_options -O1) # instrumented, the unrolled loops take three times as long to build at -O2
+else()
+  set(loop_options -falign-loops=64) # a short one that straddles two lines can run a third slower
+endif()
+set_source_files_properties(avx2.c cells.c portable.c TARGET_DIRECTORY tensorspan_objects
+                            PROPERTIES COMPILE_OPTIONS ${loop_options})

@@ -57,7 +57,7 @@ bool tsi_copy_channels(tsi_sweep *sweep) {
     const int32_t across =
         splits ? tsi_sweep_find_closer(sweep, last, sweep->axes[last].source) : last;
     const tsi_axis x = sweep->axes[splits ? last : last - 1];
-    if (across < 0 || x.extent * cell < 2 * TSI_WIDEST_VECTOR) {
+    if (across < 0 || x.extent * cell < TSI_CACHE_LINE) {
         return false;
     }
     const tsi_axis channels = sweep->axes[across];

@@ -4,6 +4,7 @@
 
 enum {
     SHORT_ROW = 16, /* cells; the loop over fewer costs as much as their moves */
+    SHORT_BYTES = 2 * TSI_CACHE_LINE,
     FEW_CELLS = 256,
 };
 
@@ -23,7 +24,7 @@ static int32_t choose_x(const tsi_sweep *sweep) {
     int32_t chosen = sweep->ndim - 1;
     int64_t passed = axes[chosen].extent;
     for (int32_t i = chosen - 1;
-         i >= 0 && passed < SHORT_ROW && passed * sweep->cell <= 2 * TSI_CACHE_LINE;
+         i >= 0 && passed < SHORT_ROW && passed * sweep->cell <= SHORT_BYTES;
          passed *= axes[i--].extent) {
         chosen = axes[i].extent > 2 * axes[chosen].extent ? i : chosen;
     }
@@ -37,7 +38,7 @@ static void run(tsi_sweep *sweep, int32_t along, tsi_tile_copier *copy_tile) {
     tsi_listing_make(sweep, cell, x, &listing);
     const int64_t touched =
         tsi_min(tsi_max(tsi_abs(x.source), x.destination), tsi_max(cell, TSI_CACHE_LINE));
-    const int64_t width = listing.share_lines ? tsi_units_in(2 * TSI_SHARED_BYTES, touched)
+    const int64_t width = listing.share_lines ? tsi_units_in(TSI_SHARED_BYTES, touched)
                                               : tsi_units_in(sweep->tuning.tile_bytes, cell);
     tsi_listing_run(sweep, &listing, width, SHORT_ROW, copy_tile, &listing);
 }

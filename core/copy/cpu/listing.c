@@ -1,6 +1,9 @@
 #include "copy/cpu/listing.h"
 
-enum { LONG_CELL = 256 }; /* bytes; such a cell shares little with its neighbours in the source */
+enum {
+    LONG_CELL = 256,    /* bytes; such a cell shares little with its neighbours in the source */
+    SMALL_PLANE = 8192, /* bytes */
+};
 
 /* Lists as many steps along `y` as make at most `most` rows, or one, and returns how many. */
 static int64_t list_steps(tsi_listing *listing, int64_t most) {
@@ -30,7 +33,7 @@ void tsi_listing_make(tsi_sweep *sweep, int64_t cell, tsi_axis x, tsi_listing *l
          rows *= listing->y.extent) {
         const bool is_inner = sweep->axes[sweep->ndim - 1].destination < x.destination;
         const int32_t closer = is_inner ? -1 : tsi_sweep_find_closer(sweep, sweep->ndim, near);
-        if (!is_inner && closer < 0 && rows > 1 && rows * x.extent * cell >= TSI_SHARED_BYTES) {
+        if (!is_inner && closer < 0 && rows > 1 && rows * x.extent * cell >= SMALL_PLANE) {
             return;
         }
         listing->share_lines |= is_inner || closer >= 0;

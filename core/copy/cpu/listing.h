@@ -7,7 +7,7 @@
 
 enum {
     TSI_MOST_LISTED = 128,
-    TSI_SHARED_BYTES = 8192, /* of lines that a later row will find in the first-level cache */
+    TSI_SHARED_BYTES = 16384, /* of lines that a later row will find in the first-level cache */
 };
 
 typedef struct tsi_listing {

@@ -113,6 +113,7 @@ static bool cover_period(pattern *period, int64_t vectors) {
     int64_t low = 0;
     int64_t high = 0;
     for (int64_t i = 0; i < period->bytes; i++) {
+        /* NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): trace_origins has set them all */
         low = tsi_min(low, period->origins[i]);
         high = tsi_max(high, period->origins[i] + 1);
     }
@@ -157,12 +158,12 @@ static void run(tsi_sweep *sweep, int32_t along, pattern *period) {
     if (only_swaps(sweep->decoder)) {
         sweep->decoder = NULL;
     } else if (sweep->decoder) { /* which passes over each tile again */
-        sweep->tuning.tile_bytes = tsi_min(sweep->tuning.tile_bytes, TSI_SHARED_BYTES);
+        sweep->tuning.tile_bytes = tsi_min(sweep->tuning.tile_bytes, TSI_SHARED_BYTES / 2);
     }
     tsi_listing_make(sweep, x.destination, x, &period->listing);
     const int64_t read = period->steps * tsi_min(tsi_abs(x.source), TSI_CACHE_LINE);
     const int64_t periods = period->listing.share_lines
-                                ? tsi_units_in(TSI_SHARED_BYTES, read)
+                                ? tsi_units_in(TSI_SHARED_BYTES / 2, read)
                                 : tsi_units_in(sweep->tuning.tile_bytes, period->bytes);
     tsi_listing_run(sweep, &period->listing, periods * period->steps, period->steps, shuffle_tile,
                     period);

@@ -29,7 +29,7 @@ bool tsi_copy_streamed(tsi_sweep *sweep) {
     }
     tsi_listing listing;
     tsi_listing_make(sweep, cell, tsi_sweep_take(sweep, sweep->ndim - 1), &listing);
-    const int64_t row_bytes = listing.share_lines ? 2 * TSI_SHARED_BYTES : sweep->tuning.tile_bytes;
+    const int64_t row_bytes = listing.share_lines ? TSI_SHARED_BYTES : sweep->tuning.tile_bytes;
     tsi_listing_run(sweep, &listing, tsi_units_in(row_bytes, cell), 1, stream_tile, &listing);
     return true;
 }
