@@ -12,6 +12,15 @@
 #include "stream/order.h"
 #include "tensor/tensor.h"
 
+#define MOST_NESTING 32
+
+/* The releases that this thread is inside. Under the default model, glibc would allocate this on a
+ * thread's first release, and abort if it could not. */
+#ifdef __GLIBC__
+__attribute__((tls_model("initial-exec")))
+#endif
+static _Thread_local int nesting;
+
 atomic_size_t tsi_backlog;
 
 static _Atomic(tspan_tensor *) queued;
@@ -123,19 +132,11 @@ static inline bool retire(tspan_tensor *dead, bool wait) {
     return true;
 }
 
-void tspan_tensor_release(tspan_tensor *tensor) {
-    if (tensor && drop(tensor) && !retire(tensor, false)) {
-        TSI_LOG(TSI_LOG_WAIT, "a release waits for its stream");
-    }
-}
-
-void tspan_tensor_release_later(tspan_tensor *tensor) {
-    if (tensor && drop(tensor)) {
-        atomic_fetch_add_explicit(&tsi_backlog, 1, memory_order_relaxed);
-        tensor->next = atomic_load_explicit(&queued, memory_order_relaxed);
-        while (!atomic_compare_exchange_weak_explicit(&queued, &tensor->next, tensor,
-                                                      memory_order_release, memory_order_relaxed)) {
-        }
+static void enqueue(tspan_tensor *dead) {
+    atomic_fetch_add_explicit(&tsi_backlog, 1, memory_order_relaxed);
+    dead->next = atomic_load_explicit(&queued, memory_order_relaxed);
+    while (!atomic_compare_exchange_weak_explicit(&queued, &dead->next, dead, memory_order_release,
+                                                  memory_order_relaxed)) {
     }
 }
 
@@ -149,6 +150,33 @@ static void drain_queued(bool wait) {
             retire(dead, wait);
             dead = next;
         }
+    }
+}
+
+/* A deleter may release the tensor that its memory came from, whose deleter does the same, and so
+ * on for any length. So releases nest only so deep: the next are queued, for the deepest to finish.
+ */
+void tspan_tensor_release(tspan_tensor *tensor) {
+    if (!tensor || !drop(tensor)) {
+        return;
+    }
+    if (TSI_UNLIKELY(nesting == MOST_NESTING)) {
+        enqueue(tensor);
+        return;
+    }
+    nesting++;
+    if (!retire(tensor, false)) {
+        TSI_LOG(TSI_LOG_WAIT, "a release waits for its stream");
+    }
+    if (TSI_UNLIKELY(nesting == MOST_NESTING)) {
+        drain_queued(false);
+    }
+    nesting--;
+}
+
+void tspan_tensor_release_later(tspan_tensor *tensor) {
+    if (tensor && drop(tensor)) {
+        enqueue(tensor);
     }
 }
 

@@ -1,4 +1,5 @@
 /* Each owner is released exactly once, and never too early. */
+#include <dlpack/dlpack.h>
 #include <pthread.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -76,6 +77,30 @@ Test(release, a_long_chain_of_hand_overs_needs_no_deep_stack) {
     }
     tspan_tensor_release(tensor);
     cr_assert_eq(releases, 1);
+}
+
+static void *release_here(void *tensor) {
+    tspan_tensor_release(tensor);
+    return NULL;
+}
+
+Test(release, nor_does_a_long_chain_through_dlpack) {
+    enum { LINKS = 100000 };
+    tspan_tensor *tensor = host_vector(items, 4, 4, OWNER(COUNTED(&releases)));
+    for (int link = 1; link < LINKS; link++) {
+        DLManagedTensorVersioned *managed = NULL;
+        tspan_tensor_to_dlpack(tensor, NULL, &managed, NULL);
+        tspan_tensor_release(tensor);
+        ASSERT_OK(tspan_tensor_from_dlpack(managed, OWNER(COUNTED(&releases)), &tensor, &error));
+    }
+    pthread_t thread;
+    pthread_attr_t small_stack;
+    cr_assert_eq(pthread_attr_init(&small_stack), 0);
+    cr_assert_eq(pthread_attr_setstacksize(&small_stack, (size_t)1 << 20), 0);
+    cr_assert_eq(pthread_create(&thread, &small_stack, release_here, tensor), 0);
+    cr_assert_eq(pthread_join(thread, NULL), 0);
+    pthread_attr_destroy(&small_stack);
+    cr_assert_eq(releases, LINKS);
 }
 
 Test(release, waits_for_the_owners_own_stream_unless_its_allocator_is_ordered) {
