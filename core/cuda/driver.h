@@ -120,6 +120,7 @@ typedef struct tsi_scope {
 } tsi_scope;
 
 int32_t tsi_scope_enter(tsi_scope *scope, tsi_site site, tspan_error *error);
+int32_t tsi_scope_enter_context(tsi_scope *scope, CUcontext context, tspan_error *error);
 void tsi_scope_leave(tsi_scope *scope);
 
 /* For a release, which has nobody to report to. False means that the context has gone, and with it

@@ -55,6 +55,7 @@ int32_t tsi_event_record(const tsi_scope *scope, tspan_stream stream, tsi_event 
         tsi_event_recycle(taken);
         return status;
     }
+    taken->context = scope->context;
     *event = taken;
     return TSPAN_OK;
 }

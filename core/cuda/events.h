@@ -6,6 +6,7 @@
 
 struct tsi_event {
     CUevent handle;
+    CUcontext context;
     uint64_t context_id;
     tsi_event *next;
 };

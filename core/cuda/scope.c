@@ -45,15 +45,16 @@ static int32_t find_context(tsi_site site, CUcontext current, CUcontext *context
     return primary_context(site.device_id == TSPAN_ANY_GPU ? 0 : site.device_id, context, error);
 }
 
-int32_t tsi_scope_enter(tsi_scope *scope, tsi_site site, tspan_error *error) {
+/* Enters the site's context or, with no site, the one that is in `scope`. */
+static int32_t enter(tsi_scope *scope, const tsi_site *site, tspan_error *error) {
     TSI_TRY(tsi_driver_start(error));
     scope->pushed = false;
     scope->mode = CU_STREAM_CAPTURE_MODE_RELAXED;
     TSI_TRY(TSI_CU(error, cuThreadExchangeStreamCaptureMode, &scope->mode));
     CUcontext current;
     int32_t status = TSI_CU(error, cuCtxGetCurrent, &current);
-    if (status == TSPAN_OK) {
-        status = find_context(site, current, &scope->context, error);
+    if (status == TSPAN_OK && site) {
+        status = find_context(*site, current, &scope->context, error);
     }
     if (status == TSPAN_OK && scope->context != current) {
         status = TSI_CU(error, cuCtxPushCurrent, scope->context);
@@ -63,6 +64,15 @@ int32_t tsi_scope_enter(tsi_scope *scope, tsi_site site, tspan_error *error) {
         tsi_scope_leave(scope);
     }
     return status;
+}
+
+int32_t tsi_scope_enter(tsi_scope *scope, tsi_site site, tspan_error *error) {
+    return enter(scope, &site, error);
+}
+
+int32_t tsi_scope_enter_context(tsi_scope *scope, CUcontext context, tspan_error *error) {
+    scope->context = context;
+    return enter(scope, NULL, error);
 }
 
 void tsi_scope_leave(tsi_scope *scope) {

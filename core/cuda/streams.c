@@ -137,9 +137,18 @@ static enum tsi_progress poll_stream(const tsi_scope *scope, tspan_stream stream
     return TSI_PENDING;
 }
 
+/* tsi_scope_enter_if_alive without the event's stream, which may have been destroyed since. */
+static bool enter_for_event(tsi_scope *scope, const tsi_event *event) {
+    int tries = 2;
+    while (tries > 0 && tsi_scope_enter_context(scope, event->context, NULL) != TSPAN_OK) {
+        tries--;
+    }
+    return tries > 0;
+}
+
 enum tsi_progress tsi_gpu_progress(tsi_site site, tsi_event **event, bool wait) {
     tsi_scope scope;
-    if (!tsi_scope_enter_if_alive(&scope, site)) {
+    if (!(*event ? enter_for_event(&scope, *event) : tsi_scope_enter_if_alive(&scope, site))) {
         if (*event) {
             tsi_event_recycle(*event);
             *event = NULL;

@@ -158,6 +158,17 @@ Test(release, a_transient_stream_is_not_touched_once_it_may_be_dead) {
     cr_assert(releases == 1 && fake_cuda_count("misuses") == 0);
 }
 
+Test(release, a_stream_may_be_destroyed_once_its_result_is_released) {
+    tspan_tensor *source = on_gpu(producer, 0);
+    tspan_tensor *view = must_require(source, REQUEST(.stream = stream_of(consumer)));
+    keep_busy(consumer);
+    tspan_tensor_release(source);
+    tspan_tensor_release(view);
+    fake_cuda_stream_destroy(consumer);
+    cr_assert(tspan_collect(0) == 1 && releases == 0, "its work goes on");
+    cr_assert(tspan_collect(1) == 0 && releases == 1);
+}
+
 Test(release, a_streams_keeper_lasts_until_the_stream_has_passed) {
     tspan_tensor *source = on_gpu(producer, 0);
     int keeper_calls = 0;
