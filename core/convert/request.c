@@ -88,6 +88,13 @@ static int32_t hold_stream(tspan_tensor *tensor, const tspan_request *request,
     return TSPAN_OK;
 }
 
+/* Whether the request vouches for the source's stream, which until now no release could wait for.
+ */
+static inline bool vouches_first(const tspan_tensor *source, const tspan_request *request) {
+    return TSI_UNLIKELY(source->traits & TSI_ON_TRANSIENT_STREAM) &&
+           request->stream == source->info.stream && !(request->flags & TSPAN_TRANSIENT_STREAM);
+}
+
 static int32_t bind_child(tspan_tensor *source, const tspan_request *request, binding chosen,
                           tsi_handover *handover, tspan_tensor **tensor, tspan_error *error) {
     const bool is_new_stream = chosen.stream != source->info.stream;
@@ -104,11 +111,14 @@ static int32_t bind_child(tspan_tensor *source, const tspan_request *request, bi
     child->info.device_type = chosen.device_type;
     child->info.device_id = tsi_is_host(chosen.device_type) ? 0 : source->info.device_id;
     tsi_tensor_rebind(child, chosen.stream);
-    if (is_new_stream && chosen.stream > TSPAN_STREAM_PER_THREAD) {
+    if ((is_new_stream || vouches_first(source, request)) &&
+        chosen.stream > TSPAN_STREAM_PER_THREAD) {
+        const uint32_t transient = TSI_RELEASES_AT_ONCE | TSI_ON_TRANSIENT_STREAM;
+        child->traits &= ~transient;
         const int32_t status =
             request->stream_release ? hold_stream(child, request, handover, error) : TSPAN_OK;
         if (status != TSPAN_OK || (request->flags & TSPAN_TRANSIENT_STREAM)) {
-            child->traits |= TSI_RELEASES_AT_ONCE;
+            child->traits |= transient;
         }
         if (status != TSPAN_OK) {
             tspan_tensor_release(child);
@@ -126,7 +136,7 @@ static inline int32_t bind(tspan_tensor *source, const tspan_request *request,
     const tspan_info *info = &source->info;
     const binding chosen = choose_binding(info, request);
     if (chosen.stream == info->stream && chosen.device_type == info->device_type &&
-        chosen.flags == info->flags) {
+        chosen.flags == info->flags && !vouches_first(source, request)) {
         *tensor = source;
         return TSPAN_OK;
     }

@@ -117,7 +117,7 @@ tspan_tensor *tsi_tensor_derive(tspan_tensor *parent) {
 void tsi_tensor_rebind(tspan_tensor *tensor, tspan_stream stream) {
     if (tensor->info.stream != stream) {
         tensor->info.stream = stream;
-        tensor->traits &= ~(uint32_t)TSI_RELEASES_AT_ONCE;
+        tensor->traits &= ~(uint32_t)(TSI_RELEASES_AT_ONCE | TSI_ON_TRANSIENT_STREAM);
         tsi_tensor_share_hold(tensor, NULL);
     }
 }

@@ -18,8 +18,9 @@
 
 enum tsi_trait {
     TSI_HAS_NEGATIVE_STRIDE = 0x1,
-    TSI_HAS_PARTIAL_STRIDE = 0x2, /* not a multiple of the item size */
-    TSI_RELEASES_AT_ONCE = 0x4,   /* the release need not, or cannot, wait for the stream */
+    TSI_HAS_PARTIAL_STRIDE = 0x2,  /* not a multiple of the item size */
+    TSI_RELEASES_AT_ONCE = 0x4,    /* the release need not, or cannot, wait for the stream */
+    TSI_ON_TRANSIENT_STREAM = 0x8, /* nobody has vouched for the stream */
 };
 
 typedef struct tsi_keeper {

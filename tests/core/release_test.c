@@ -169,6 +169,22 @@ Test(release, a_stream_may_be_destroyed_once_its_result_is_released) {
     cr_assert(tspan_collect(1) == 0 && releases == 1);
 }
 
+Test(release, a_transient_stream_is_awaited_once_someone_vouches_for_it) {
+    int keeper_calls = 0;
+    tspan_tensor *source = on_gpu(producer, 0);
+    tspan_tensor *transient = must_require(
+        source, REQUEST(.stream = stream_of(consumer), .flags = TSPAN_TRANSIENT_STREAM));
+    tspan_tensor *view = must_require(transient, REQUEST(.stream = stream_of(consumer),
+                                                         .stream_context = &keeper_calls,
+                                                         .stream_release = count_call));
+    keep_busy(consumer);
+    tspan_tensor_release(source);
+    tspan_tensor_release(transient);
+    tspan_tensor_release(view);
+    cr_assert(releases == 0 && keeper_calls == 0);
+    cr_assert(tspan_collect(1) == 0 && releases == 1 && keeper_calls == 1);
+}
+
 Test(release, a_streams_keeper_lasts_until_the_stream_has_passed) {
     tspan_tensor *source = on_gpu(producer, 0);
     int keeper_calls = 0;
