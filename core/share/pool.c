@@ -61,7 +61,7 @@ static void let_go(tsi_pool *pool, uint32_t slot) {
 /* Eighths of a power of two, so that tensors of similar sizes can use one segment. */
 static int64_t size_class(int64_t size) {
     int64_t step = 4096;
-    while (step * 16 <= size) {
+    while (step <= size / 16) {
         step *= 2;
     }
     return size > TSI_MAX_SEGMENT_SIZE ? size : tsi_round_up(size, step);

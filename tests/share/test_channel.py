@@ -238,8 +238,9 @@ def test_senders_that_run_ahead_leave_descriptors_for_the_users_other_sockets():
 def test_more_memory_than_the_machine_has_is_an_error(ends):
     with pytest.raises(MemoryError):
         ends[0].send([np.broadcast_to(np.uint8(1), 1 << 46)])
-    with pytest.raises(MemoryError):
-        ends[0].empty(1 << 60, "uint8")
+    for nbytes in (1 << 60, (1 << 63) - 1):
+        with pytest.raises(MemoryError):
+            ends[0].empty(nbytes, "uint8")
 
 
 # ---- Waiting
