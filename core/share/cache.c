@@ -9,7 +9,9 @@
 #include "share/recycle.h"
 #include "share/socket.h"
 
-#define LEDGERS 16 /* more than one only if several processes send on one end */
+/* More than one only if several processes send on one end. A sender whose ledger is forgotten gets
+ * no credit for small messages, and waits for the socket to be empty. */
+#define LEDGERS 256
 
 /* The sender's own cap normally decides. These hold if it has gone, or has none. */
 #define IDLE_BYTES (INT64_C(1) << 30)
@@ -29,9 +31,8 @@ typedef struct visitor {
 struct tsi_cache {
     size_t references; /* the channel's, and one for each lease and idle segment */
     bool closed;
-    tsi_segment *idle; /* the most recent first */
-    tsi_segment *ledgers[LEDGERS];
-    uint32_t remembered;
+    tsi_segment *idle;             /* the most recent first */
+    tsi_segment *ledgers[LEDGERS]; /* likewise */
     visitor visitors[VISITORS];
     int visitor_count;
 };
@@ -58,20 +59,27 @@ void tsi_ledger_credit(const tsi_segment *ledger, int64_t cost) {
     }
 }
 
-void tsi_cache_remember(tsi_cache *cache, tsi_segment *ledger) {
-    tsi_segment **place = &cache->ledgers[cache->remembered++ % LEDGERS];
-    if (*place) {
-        tsi_segment_drop(*place);
+/* Makes `ledger` the first, closing the gap at `index`, and adds a reference to it. */
+static void put_first(tsi_cache *cache, int index, tsi_segment *ledger) {
+    for (; index > 0; index--) {
+        cache->ledgers[index] = cache->ledgers[index - 1];
     }
+    cache->ledgers[0] = ledger;
     ledger->references++;
-    *place = ledger;
 }
 
-tsi_segment *tsi_cache_ledger(const tsi_cache *cache, tsi_id id) {
+void tsi_cache_remember(tsi_cache *cache, tsi_segment *ledger) {
+    if (cache->ledgers[LEDGERS - 1]) {
+        tsi_segment_drop(cache->ledgers[LEDGERS - 1]);
+    }
+    put_first(cache, LEDGERS - 1, ledger);
+}
+
+tsi_segment *tsi_cache_ledger(tsi_cache *cache, tsi_id id) {
     for (int index = 0; index < LEDGERS && cache->ledgers[index]; index++) {
         tsi_segment *ledger = cache->ledgers[index];
         if (tsi_id_equal(ledger->identity.id, id)) {
-            ledger->references++;
+            put_first(cache, index, ledger);
             return ledger;
         }
     }

@@ -86,7 +86,7 @@ void tsi_ledger_credit(const tsi_segment *ledger, int64_t cost);
 /* Ledgers come with few messages, so the cache remembers them. The second gives a new reference,
  * or NULL. */
 void tsi_cache_remember(tsi_cache *cache, tsi_segment *ledger);
-tsi_segment *tsi_cache_ledger(const tsi_cache *cache, tsi_id id);
+tsi_segment *tsi_cache_ledger(tsi_cache *cache, tsi_id id);
 
 /* A reference to the idle mapping of that segment, or NULL. */
 tsi_segment *tsi_cache_take(tsi_cache *cache, const tsi_identity *identity, uint64_t inode);

@@ -181,6 +181,20 @@ def test_forked_senders_share_an_end_and_not_its_segments():
             assert holds(tensor, value)
 
 
+def test_a_sender_keeps_its_credit_while_many_others_share_its_end(ends):
+    def another_sender():
+        return ts.Channel.adopt(os.dup(ends[0].fileno()), max_bytes=1)
+
+    with another_sender() as steady:
+        for _ in range(4):
+            steady.send([filled(1, 8)], timeout=0)
+            ends[1].recv()
+            for _ in range(200):
+                with another_sender() as passing:
+                    passing.send([])
+                ends[1].recv()
+
+
 def test_a_sender_goes_on_when_another_process_takes_the_receiving_end_over():
     sender, receiver = ts.Channel.pair(max_bytes=1)
     sender.send([filled(1, 8)])
