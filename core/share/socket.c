@@ -168,6 +168,11 @@ int32_t tsi_socket_receive(int fd, int64_t deadline, void *bytes, int64_t capaci
         tsi_fds_close(fds);
         if (code == 0) {
             code = read_packet(fd, 0, (struct iovec){bytes, (size_t)capacity}, size, fds);
+            if (code == EMFILE) {
+                return tsi_fail_errno(error, EBADMSG,
+                                      "a message was lost, because another thread took the last "
+                                      "descriptors while it was read; raise `ulimit -n`");
+            }
         }
         /* A peer that closed with something unread is reported first, ahead of what it sent. */
         if (code == EAGAIN || code == ECONNRESET) {

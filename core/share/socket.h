@@ -40,8 +40,9 @@ int tsi_socket_send(int fd, const void *bytes, int64_t size, const int *fds, int
                     int32_t count);
 
 /* Reads one packet, waiting until the deadline. `size` is its whole length, even past `capacity`.
- * A process that has no room for the descriptors gets an error, and the packet stays queued.
- * TSPAN_TIMEOUT, TSPAN_INTERRUPTED, TSPAN_CLOSED. */
+ * A process that has no room for the descriptors gets EMFILE, and the packet stays queued;
+ * or EBADMSG, if the room went while it was read. TSPAN_TIMEOUT, TSPAN_INTERRUPTED, TSPAN_CLOSED.
+ */
 int32_t tsi_socket_receive(int fd, int64_t deadline, void *bytes, int64_t capacity, int64_t *size,
                            tsi_fds *fds, tspan_error *error);
 

@@ -1,4 +1,4 @@
-foreach(suite arguments gpu kill)
+foreach(suite arguments crowded gpu kill)
   tensorspan_add_suite(share.${suite} ${suite}_test.c)
 endforeach()
 
