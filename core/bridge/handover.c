@@ -73,15 +73,22 @@ static int32_t nearest_device(const tspan_bridge_table *table, int32_t device_ty
     return takes(table, first) ? first : takes(table, second) ? second : TSPAN_PINNED;
 }
 
+/* Whether a hand-over for use on a GPU will end in a copy. */
+static bool will_copy(const tspan_bridge_table *table, const tspan_tensor *source,
+                      const tspan_request *request) {
+    if (request->copy != TSPAN_COPY_IF_NEEDED) {
+        return request->copy == TSPAN_COPY_ALWAYS;
+    }
+    return (table->gpu_alignment && (uintptr_t)source->info.data % table->gpu_alignment != 0) ||
+           tsi_request_obstacle(source, request, table->name, NULL) != TSPAN_OK;
+}
+
 /* Settles the request's device. `source` may be NULL. */
 static int32_t choose_device(const tspan_bridge_table *table, const tspan_tensor *source,
                              tspan_request *request, tspan_error *error) {
     if (!request->device_type) {
         const int32_t origin = source ? source->info.device_type : TSPAN_CPU;
-        const bool will_copy_managed =
-            origin == TSPAN_MANAGED && request->copy != TSPAN_COPY_NEVER &&
-            (request->copy == TSPAN_COPY_ALWAYS ||
-             tsi_request_obstacle(source, request, table->name, NULL) != TSPAN_OK);
+        const bool will_copy_managed = origin == TSPAN_MANAGED && will_copy(table, source, request);
         request->device_type = nearest_device(table, will_copy_managed ? TSPAN_CUDA : origin);
         request->device_id = TSPAN_ANY_GPU;
     } else if (!takes(table, request->device_type) &&

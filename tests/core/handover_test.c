@@ -196,6 +196,16 @@ Test(handover, a_host_framework_takes_managed_memory_and_a_copy_of_cuda_memory) 
                    "cannot hold a tensor on device cuda:0");
 }
 
+Test(handover, managed_memory_that_is_misaligned_for_the_framework_is_copied_to_the_gpu) {
+    table.devices = TSPAN_ON_CUDA | TSPAN_ON_MANAGED;
+    table.gpu_alignment = 16;
+    char *managed = fake_cuda_alloc(0, TSPAN_MANAGED, GPU_BYTES + 1);
+    tspan_tensor *copy = exported(gpu_vector(managed + 1, TSPAN_MANAGED, 0, NULL),
+                                  REQUEST(.copy = TSPAN_COPY_IF_NEEDED));
+    cr_assert_eq(INFO(copy)->device_type, TSPAN_CUDA);
+    tspan_tensor_release(copy);
+}
+
 Test(handover, a_gpu_framework_takes_pinned_memory_and_a_copy_of_cpu_memory) {
     table.devices = TSPAN_ON_CUDA | TSPAN_ON_PINNED;
     memset(items, 7, sizeof items);
