@@ -127,6 +127,16 @@ static int32_t invoke(frame *f, const tspan_ffi_function *function, tspan_error 
     return TSPAN_OK;
 }
 
+static tspan_ffi_value load_result(const frame *f, const tspan_ffi_function *function, int32_t i) {
+    const int32_t type = function->results[i].type;
+    const int32_t named = type == TSPAN_FFI_OBJECT
+                              ? tsf_bridge_argument(function, function->result_places[i].index)
+                              : -1;
+    return tsf_value_load(type, &f->outputs[i],
+                          named < 0 ? function->info.bridge
+                                    : f->cells[function->argument_places[named].index].pointer);
+}
+
 static int32_t check_counts(const tspan_ffi_info *info, const tspan_ffi_value *arguments,
                             int32_t argument_count, const tspan_ffi_value *results,
                             int32_t result_capacity, tspan_error *error) {
@@ -168,7 +178,7 @@ int32_t tspan_ffi_call(const tspan_ffi_function *function, const tspan_ffi_value
         status = invoke(&f, function, error ? error : &unwanted);
     }
     for (int32_t i = 0; status == TSPAN_OK && i < info->result_count; i++) {
-        results[i] = tsf_value_load(function->results[i].type, &f.outputs[i], site.bridge);
+        results[i] = load_result(&f, function, i);
     }
     for (int32_t i = 0; i < f.block_count; i++) {
         free(f.blocks[i]);

@@ -39,19 +39,29 @@ int32_t tsf_function_new(const char *name, const char *signature, const char *su
     return TSPAN_OK;
 }
 
+int32_t tsf_bridge_argument(const tspan_ffi_function *function, int32_t index) {
+    int32_t i = function->info.argument_count - 1;
+    while (i >= 0 && (function->arguments[i].type != TSPAN_FFI_BRIDGE ||
+                      (index != TSF_RETURNED && function->argument_places[i].index > index))) {
+        i--;
+    }
+    return i;
+}
+
 /* Whether the function names an object before any parameter that gives its bridge. */
 static bool needs_bridge(const tspan_ffi_function *function) {
     for (int32_t i = 0; i < function->info.argument_count; i++) {
         const tspan_ffi_parameter *argument = &function->arguments[i];
         if (argument->type == TSPAN_FFI_BRIDGE) {
-            return false;
+            break;
         }
         if (argument->type == TSPAN_FFI_OBJECT || argument->item_type == TSPAN_FFI_OBJECT) {
             return true;
         }
     }
     for (int32_t i = 0; i < function->info.result_count; i++) {
-        if (function->results[i].type == TSPAN_FFI_OBJECT) {
+        if (function->results[i].type == TSPAN_FFI_OBJECT &&
+            tsf_bridge_argument(function, function->result_places[i].index) < 0) {
             return true;
         }
     }

@@ -62,6 +62,9 @@ struct tspan_ffi_function {
 int32_t tsf_function_new(const char *name, const char *signature, const char *summary,
                          tspan_ffi_function **function, tspan_error *error);
 
+/* Which argument names the bridge of the object at a place's `index`; -1 for the function's own. */
+int32_t tsf_bridge_argument(const tspan_ffi_function *function, int32_t index);
+
 /* Whether a call that is made for one would suit the other. */
 bool tsf_function_matches(const tspan_ffi_function *left, const tspan_ffi_function *right);
 

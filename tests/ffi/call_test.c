@@ -163,6 +163,23 @@ Test(call, an_object_reaches_only_a_bridge_of_its_kind) {
     tspan_ffi_value_release(&tensor);
 }
 
+static void give_two_objects(void **first, tspan_bridge *bridge, void **second) {
+    *first = *second = bridge;
+}
+
+Test(call, an_output_object_belongs_to_the_bridge_that_is_named_before_it) {
+    const tspan_function description = {"two", "void(out object, bridge, out object)", "",
+                                        (void (*)(void))give_two_objects};
+    tspan_bridge *other;
+    tspan_ffi_function *function;
+    OK(tspan_bridge_register(enter_other, &other, &error));
+    INVALID("name its bridge", tspan_ffi_prepare(&description, NULL, &function, &error));
+    OK(tspan_ffi_prepare(&description, test_bridge(), &function, &error));
+    OK(tspan_ffi_call(function, &POINTER(BRIDGE, other), 1, results, 2, &error));
+    cr_assert(results[0].bridge == test_bridge() && results[1].bridge == other);
+    tspan_ffi_free(function);
+}
+
 Test(lookup, a_malformed_signature_is_the_bridges_error) {
     tspan_bridge *other;
     const tspan_ffi_function *function;
