@@ -17,7 +17,6 @@ add_library(tensorspan_python MODULE
             errors.c
             frameworks.c
             functions.c
-            lifetime.c
             listener.c
             module.c
             process.c
@@ -25,9 +24,7 @@ add_library(tensorspan_python MODULE
             sharing.c
             stream.c
             tensor.c)
-target_compile_definitions(tensorspan_python PRIVATE Py_LIMITED_API=0x030B0000)
-target_link_libraries(tensorspan_python PRIVATE tensorspan::tensorspan Python::Module
-                                                Threads::Threads)
+target_link_libraries(tensorspan_python PRIVATE tensorspan::tensorspan tspan_cpython Python::Module)
 set_target_properties(tensorspan_python PROPERTIES OUTPUT_NAME _native PREFIX "" SUFFIX .abi3.so
                       LIBRARY_OUTPUT_DIRECTORY "${package}" INSTALL_RPATH "$ORIGIN/lib")
 

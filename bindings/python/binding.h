@@ -1,16 +1,14 @@
 /* What the files of the extension tensorspan._native share.
  *
  * Unless a comment says otherwise, a function needs the GIL, and fails by returning NULL or -1 with
- * a Python exception set. An argument that was omitted is NULL.
+ * a Python exception set. An argument that was omitted is NULL. The GIL, exit and DLPack's capsules
+ * are left to the code that the Python bridges share.
  */
 #ifndef TSP_BINDING_H
 #define TSP_BINDING_H
 
 #define PY_SSIZE_T_CLEAN
-#include <Python.h>
-#include <stdbool.h>
-
-#include "tensorspan.h"
+#include "cpython.h"
 
 /* ---- errors.c ------------------------------------------------------------------------------ */
 
@@ -60,28 +58,21 @@ int tsp_parse_dtype(PyObject *value, tspan_dtype *dtype);
 /* An integer or a sequence of them. `shape` has room for TSPAN_MAX_NDIM. */
 int tsp_parse_shape(PyObject *value, int64_t *shape, int32_t *ndim);
 
-/* ---- lifetime.c ---------------------------------------------------------------------------- */
-
-int tsp_lifetime_init(void);
-
-/* Takes the GIL on any thread, whether or not it holds it. False once the interpreter is exiting.
- */
-bool tsp_enter(PyGILState_STATE *state);
-void tsp_leave(PyGILState_STATE state);
-
-/* Py_DECREF as a release callback: for any thread, at any time. */
-void tsp_object_release(void *object);
+/* ---- Calling the core ---------------------------------------------------------------------- */
 
 /* tspan_tensor_release that is safe while an exception is set. */
-void tsp_release(tspan_tensor *tensor);
-
-void *tsp_unlock(void);
-void tsp_relock(void *thread);
+static inline void tsp_release(tspan_tensor *tensor) {
+    if (!PyErr_Occurred()) {
+        tspan_tensor_release(tensor);
+    } else {
+        TPY_WITH_EXCEPTION_ASIDE(tspan_tensor_release(tensor));
+    }
+}
 
 /* An empty request that drops the GIL around waits and long copies. */
 static inline tspan_request tsp_request(void) {
     return (tspan_request){
-        .size = sizeof(tspan_request), .unlock = tsp_unlock, .relock = tsp_relock};
+        .size = sizeof(tspan_request), .unlock = tpy_unlock, .relock = tpy_relock};
 }
 
 /* ---- stream.c ------------------------------------------------------------------------------ */
@@ -127,8 +118,6 @@ tspan_tensor *tsp_tensor_unwrap(PyObject *self);
 /* The description of an open Tensor, valid until Python code can next run. */
 const tspan_info *tsp_tensor_info(PyObject *self);
 
-PyObject *tsp_tuple_of(const int64_t *values, int32_t count);
-
 /* ---- protocols.c --------------------------------------------------------------------------- */
 
 PyObject *tsp_tensor_dlpack(PyObject *self, PyObject *const *args, Py_ssize_t nargs,
@@ -159,7 +148,8 @@ int32_t tsp_default_copy(const tspan_request *request, const tspan_info *source)
 
 /* ---- bridge.c ------------------------------------------------------------------------------ */
 
-/* Registers the bridge "tensorspan", through which C libraries take and return a Tensor. */
+/* Registers the bridge "tensorspan", through which C libraries take and return a Tensor. The shared
+ * code, whose names start with tpy_, may be used from then on. */
 int tsp_bridge_init(void);
 
 /* ---- sharing.c ----------------------------------------------------------------------------- */

@@ -134,9 +134,9 @@ static int32_t try_once(tsp_endpoint *self, int64_t deadline, tsp_attempt *attem
     int64_t left = deadline == INT64_MAX ? SLICE : deadline - now();
     ++*users_of(self);
     void *handle = self->handle;
-    void *thread = tsp_unlock();
+    void *thread = tpy_unlock();
     int32_t status = attempt(handle, arguments, left < 0 ? 0 : left < SLICE ? left : SLICE, error);
-    tsp_relock(thread);
+    tpy_relock(thread);
     --self->users;
     finish_closing(self);
     return status;

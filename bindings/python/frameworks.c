@@ -4,8 +4,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "tensorspan_bridge.h"
-
 enum { CACHE_SIZE = 16 };
 
 /* Bridges by the identity of a str or a type. It holds its keys, so no address is reused. */

@@ -156,10 +156,10 @@ static PyObject *copy_to_out(tspan_tensor *source, PyObject *out, const tspan_re
     }
     tspan_error error;
     void *thread =
-        is_brief(tspan_tensor_info(source), tspan_tensor_info(destination)) ? NULL : tsp_unlock();
+        is_brief(tspan_tensor_info(source), tspan_tensor_info(destination)) ? NULL : tpy_unlock();
     int32_t status = tspan_tensor_copy_into(source, destination, stream, &error);
     if (thread != NULL) {
-        tsp_relock(thread);
+        tpy_relock(thread);
     }
     if (status == TSPAN_OK && !Py_IS_TYPE(out, tsp_tensor_type)) {
         return tsp_tensor_wrap(destination);

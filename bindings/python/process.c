@@ -61,9 +61,9 @@ static PyObject *function_collect(PyObject *Py_UNUSED(module), PyObject *const *
         tsp_parse_flag(given, 1, &wait) < 0) {
         return NULL;
     }
-    void *thread = tsp_unlock();
+    void *thread = tpy_unlock();
     int64_t waiting = tspan_collect((int32_t)wait);
-    tsp_relock(thread);
+    tpy_relock(thread);
     return PyLong_FromLongLong(waiting);
 }
 

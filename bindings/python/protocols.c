@@ -1,84 +1,12 @@
 /* How other libraries take a Tensor: DLPack, the CUDA Array Interface, buffers and __array__. */
 #include "binding.h"
 
-#include <dlpack/dlpack.h>
-
 /* ---- DLPack -------------------------------------------------------------------------------- */
-
-static const char legacy_name[] = "dltensor";
-static const char versioned_name[] = "dltensor_versioned";
-
-/* A consumer that takes the tensor renames the capsule. */
-static void capsule_destroy(PyObject *capsule) {
-    PyObject *type, *value, *traceback;
-    PyErr_Fetch(&type, &value, &traceback);
-    if (PyCapsule_IsValid(capsule, versioned_name)) {
-        DLManagedTensorVersioned *managed = PyCapsule_GetPointer(capsule, versioned_name);
-        managed->deleter(managed);
-    } else if (PyCapsule_IsValid(capsule, legacy_name)) {
-        DLManagedTensor *managed = PyCapsule_GetPointer(capsule, legacy_name);
-        managed->deleter(managed);
-    }
-    PyErr_Restore(type, value, traceback);
-}
-
-static PyObject *versioned_capsule(tspan_tensor *tensor, const tspan_request *request) {
-    DLManagedTensorVersioned *managed;
-    tspan_error error;
-    if (tspan_tensor_to_dlpack(tensor, request, &managed, &error) != TSPAN_OK) {
-        return tsp_raise(&error);
-    }
-    PyObject *capsule = PyCapsule_New(managed, versioned_name, capsule_destroy);
-    if (capsule == NULL) {
-        managed->deleter(managed);
-    }
-    return capsule;
-}
-
-static PyObject *legacy_capsule(tspan_tensor *tensor, const tspan_request *request) {
-    DLManagedTensor *managed;
-    tspan_error error;
-    if (tspan_tensor_to_dlpack_legacy(tensor, request, &managed, &error) != TSPAN_OK) {
-        return tsp_raise(&error);
-    }
-    PyObject *capsule = PyCapsule_New(managed, legacy_name, capsule_destroy);
-    if (capsule == NULL) {
-        managed->deleter(managed);
-    }
-    return capsule;
-}
 
 static int parse_pair(PyObject *value, const char *what, int32_t *first, int32_t *second) {
     if (tsp_is_given(value) &&
         !(PyTuple_Check(value) && PyArg_ParseTuple(value, "ii", first, second))) {
         return tsp_raise_type(what, "a tuple of two 32-bit ints", value);
-    }
-    return 0;
-}
-
-/* `device_type` is where the consumer gets the memory. */
-static int parse_dlpack_stream(PyObject *value, int32_t device_type, tspan_request *request) {
-    if (!tsp_is_given(value)) {
-        /* NumPy reads pinned and managed memory on the host, and names no stream. */
-        request->stream = device_type == TSPAN_CUDA ? TSPAN_STREAM_LEGACY : TSPAN_STREAM_HOST;
-        return 0;
-    }
-    if (!PyLong_Check(value)) {
-        return tsp_raise_type("stream", "an int or None", value);
-    }
-    if (tsp_parse_stream(value, &request->stream) < 0) {
-        return -1;
-    }
-    if (device_type == TSPAN_CPU && request->stream != TSPAN_STREAM_UNORDERED) {
-        PyErr_SetString(PyExc_ValueError, "stream must be None for CPU memory");
-        return -1;
-    }
-    if (PyLong_AsLongLong(value) == 0) {
-        PyErr_SetString(PyExc_ValueError, "DLPack forbids stream 0: the default stream is 1");
-        return -1;
-    }
-    if (request->stream > TSPAN_STREAM_PER_THREAD) {
-        request->flags |= TSPAN_TRANSIENT_STREAM;
     }
     return 0;
 }
@@ -113,13 +41,15 @@ PyObject *tsp_tensor_dlpack(PyObject *self, PyObject *const *args, Py_ssize_t na
         return NULL;
     }
     const tspan_info *info = tspan_tensor_info(tensor);
-    int32_t place = request.device_type != 0 ? request.device_type : info->device_type;
     request.copy = tsp_default_copy(&request, info);
     PyObject *capsule = NULL;
+    tspan_error error;
     if (tsp_parse_copy(given[COPY], &request.copy) == 0 &&
-        parse_dlpack_stream(given[STREAM], place, &request) == 0) {
-        capsule =
-            major >= 1 ? versioned_capsule(tensor, &request) : legacy_capsule(tensor, &request);
+        tpy_read_dlpack_stream(given[STREAM], info, &request) == TSPAN_OK) {
+        int32_t status = tpy_export_capsule(tensor, &request, major >= 1, &capsule, &error);
+        if (status != TSPAN_OK && status != TPY_RAISED) {
+            tsp_raise(&error);
+        }
     }
     tsp_release(tensor);
     return capsule;
@@ -127,22 +57,18 @@ PyObject *tsp_tensor_dlpack(PyObject *self, PyObject *const *args, Py_ssize_t na
 
 PyObject *tsp_tensor_dlpack_device(PyObject *self, PyObject *Py_UNUSED(unused)) {
     const tspan_info *info = tsp_tensor_info(self);
-    if (info == NULL) {
-        return NULL;
-    }
-    int64_t device[] = {info->device_type, info->device_type == TSPAN_CUDA ? info->device_id : 0};
-    return tsp_tuple_of(device, 2);
+    return info != NULL ? tpy_dlpack_device(info) : NULL;
 }
 
 /* ---- The CUDA Array Interface -------------------------------------------------------------- */
 
 static PyObject *cai_dict(const tspan_cai *cai) {
-    PyObject *shape = tsp_tuple_of(cai->shape, cai->ndim);
+    PyObject *shape = tpy_tuple_of(cai->shape, cai->ndim);
     if (shape == NULL) {
         return NULL;
     }
     PyObject *strides =
-        cai->strides != NULL ? tsp_tuple_of(cai->strides, cai->ndim) : Py_NewRef(Py_None);
+        cai->strides != NULL ? tpy_tuple_of(cai->strides, cai->ndim) : Py_NewRef(Py_None);
     PyObject *dict = Py_BuildValue("{sN sN ss s(KO) si}", "shape", shape, "strides", strides,
                                    "typestr", cai->typestr, "data", (unsigned long long)cai->data,
                                    cai->readonly ? Py_True : Py_False, "version", cai->version);
@@ -169,9 +95,9 @@ PyObject *tsp_tensor_cai(PyObject *object, void *Py_UNUSED(unused)) {
     }
     tspan_cai cai = {.size = sizeof cai};
     tspan_error error;
-    void *thread = tsp_unlock();
+    void *thread = tpy_unlock();
     int32_t status = tspan_tensor_to_cai(self->lent, self->cai_version, &cai, &error);
-    tsp_relock(thread);
+    tpy_relock(thread);
     return status == TSPAN_OK ? cai_dict(&cai) : tsp_raise(&error);
 }
 

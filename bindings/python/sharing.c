@@ -37,9 +37,9 @@ static PyObject *function_to_fd(PyObject *Py_UNUSED(module), PyObject *const *ar
     char description[TSPAN_DESCRIPTION_SIZE];
     int64_t size;
     tspan_error error;
-    void *thread = tsp_unlock();
+    void *thread = tpy_unlock();
     int32_t status = tspan_tensor_to_fd(tensor, &fd, description, &size, &error);
-    tsp_relock(thread);
+    tpy_relock(thread);
     tsp_release(tensor);
     if (status != TSPAN_OK) {
         return tsp_raise(&error);
@@ -65,9 +65,9 @@ static PyObject *function_from_fd(PyObject *Py_UNUSED(module), PyObject *const *
     }
     tspan_tensor *tensor;
     tspan_error error;
-    void *thread = tsp_unlock();
+    void *thread = tpy_unlock();
     int32_t status = tspan_tensor_from_fd(fd, description.buf, description.len, &tensor, &error);
-    tsp_relock(thread);
+    tpy_relock(thread);
     PyBuffer_Release(&description);
     return status == TSPAN_OK ? tsp_tensor_wrap(tensor) : tsp_raise(&error);
 }

@@ -14,10 +14,7 @@ static const tspan_stream_info *info_of(PyObject *self) {
 
 static void let_go(const tspan_stream_info *info) {
     if (info->release != NULL) {
-        PyObject *type, *value, *traceback;
-        PyErr_Fetch(&type, &value, &traceback);
-        info->release(info->context);
-        PyErr_Restore(type, value, traceback);
+        TPY_WITH_EXCEPTION_ASIDE(info->release(info->context));
     }
 }
 
@@ -118,7 +115,7 @@ int tsp_request_set_stream(tspan_request *request, PyObject *value) {
     }
     if (request->stream > TSPAN_STREAM_PER_THREAD && !PyLong_Check(value)) {
         request->stream_context = Py_NewRef(value);
-        request->stream_release = tsp_object_release;
+        request->stream_release = tpy_release;
     }
     return 0;
 }
@@ -157,9 +154,9 @@ static PyObject *stream_query(PyObject *self, PyObject *Py_UNUSED(unused)) {
 static PyObject *stream_synchronize(PyObject *self, PyObject *Py_UNUSED(unused)) {
     const tspan_stream_info *info = info_of(self);
     tspan_error error;
-    void *thread = tsp_unlock();
+    void *thread = tpy_unlock();
     int32_t status = tspan_stream_synchronize(info->device_id, info->stream, &error);
-    tsp_relock(thread);
+    tpy_relock(thread);
     return status == TSPAN_OK ? Py_NewRef(Py_None) : tsp_raise(&error);
 }
 
@@ -179,10 +176,10 @@ static PyObject *stream_wait(PyObject *self, PyObject *const *args, Py_ssize_t n
     const tspan_stream_info *info = info_of(self);
     int32_t other_id = info_of(Py_IS_TYPE(other, stream_type) ? other : self)->device_id;
     tspan_error error;
-    void *thread = info->stream == TSPAN_STREAM_HOST ? tsp_unlock() : NULL;
+    void *thread = info->stream == TSPAN_STREAM_HOST ? tpy_unlock() : NULL;
     int32_t status = tspan_stream_wait(info->device_id, info->stream, other_id, awaited, &error);
     if (thread != NULL) {
-        tsp_relock(thread);
+        tpy_relock(thread);
     }
     return status == TSPAN_OK ? Py_NewRef(Py_None) : tsp_raise(&error);
 }

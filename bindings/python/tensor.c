@@ -53,17 +53,6 @@ static void tensor_dealloc(PyObject *object) {
     Py_DECREF(tsp_tensor_type);
 }
 
-PyObject *tsp_tuple_of(const int64_t *values, int32_t count) {
-    PyObject *tuple = PyTuple_New(count);
-    for (int32_t i = 0; tuple != NULL && i < count; i++) {
-        PyObject *item = PyLong_FromLongLong(values[i]);
-        if (item == NULL || PyTuple_SetItem(tuple, i, item) < 0) {
-            Py_CLEAR(tuple);
-        }
-    }
-    return tuple;
-}
-
 /* ---- Attributes ---------------------------------------------------------------------------- */
 
 enum attribute { SHAPE, STRIDES, DTYPE, DEVICE, DATA_PTR, IS_READONLY, IS_SHARED, SIZE, NBYTES };
@@ -74,9 +63,9 @@ static PyObject *describe(tspan_tensor *handle, enum attribute attribute) {
     tspan_error error;
     switch (attribute) {
     case SHAPE:
-        return tsp_tuple_of(info->shape, info->ndim);
+        return tpy_tuple_of(info->shape, info->ndim);
     case STRIDES:
-        return tsp_tuple_of(info->strides, info->ndim);
+        return tpy_tuple_of(info->strides, info->ndim);
     case DTYPE:
         return tspan_dtype_name(info->dtype, name, &error) == TSPAN_OK ? PyUnicode_FromString(name)
                                                                        : tsp_raise(&error);
@@ -123,7 +112,7 @@ static PyObject *tensor_stream(PyObject *object, void *Py_UNUSED(unused)) {
      * would keep all those before it. */
     if (self->stream_owner != NULL) {
         stream.context = Py_NewRef(self->stream_owner);
-        stream.release = tsp_object_release;
+        stream.release = tpy_release;
     } else if (info->stream > TSPAN_STREAM_PER_THREAD) {
         stream.context = tspan_tensor_retain(self->handle);
         stream.release = release_handle;
@@ -166,10 +155,10 @@ static PyObject *tensor_close(PyObject *object, PyObject *Py_UNUSED(unused)) {
     }
     self->handle = NULL;
     tspan_error error;
-    void *thread = tspan_tensor_info(handle)->stream != TSPAN_STREAM_HOST ? tsp_unlock() : NULL;
+    void *thread = tspan_tensor_info(handle)->stream != TSPAN_STREAM_HOST ? tpy_unlock() : NULL;
     int32_t status = tspan_tensor_close(handle, &error);
     if (thread != NULL) {
-        tsp_relock(thread);
+        tpy_relock(thread);
     }
     if (status != TSPAN_OK) {
         self->handle = handle;

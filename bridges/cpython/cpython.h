@@ -1,4 +1,4 @@
-/* What the bridges of the kind "PyObject" share, over CPython's stable ABI.
+/* What the bridges of the kind "PyObject" and the Python binding share, over CPython's stable ABI.
  *
  * This is a static library, so each plugin has a copy and its state to itself. A bridge fills a
  * tpy_bridge with functions that may count on the GIL, and gives it to tpy_bridge_entry.
@@ -51,11 +51,29 @@ int32_t tpy_bridge_entry(const tpy_bridge *bridge, const tspan_core *core,
 
 /* ---- The interpreter (interpreter.c) ------------------------------------------------------- */
 
+/* Has the interpreter's exit wait for releases on other threads, and stop later ones. Call it once
+ * if tpy_release may come before any tpy_enter, which otherwise sees to it. */
+int32_t tpy_watch_exit(void);
+
 /* Takes the GIL, from any thread. TSPAN_FRAMEWORK: no interpreter is running. */
 int32_t tpy_enter(PyGILState_STATE *gil, tspan_error *error);
 
 /* Gives it back and returns `status`, with TPY_RAISED turned into an error by tpy_catch. */
 int32_t tpy_leave(PyGILState_STATE gil, int32_t status, tspan_error *error);
+
+/* Drop the GIL and take it again: a request's `unlock` and `relock`. */
+void *tpy_unlock(void);
+void tpy_relock(void *thread);
+
+/* For a call that may run a deleter. That can be Python code, which must not start with an
+ * exception set. */
+#define TPY_WITH_EXCEPTION_ASIDE(call)                                                             \
+    do {                                                                                           \
+        PyObject *type, *value, *traceback;                                                        \
+        PyErr_Fetch(&type, &value, &traceback);                                                    \
+        call;                                                                                      \
+        PyErr_Restore(type, value, traceback);                                                     \
+    } while (0)
 
 /* Fills `error`, unless it is NULL, and returns `status`. Needs no GIL. */
 __attribute__((format(printf, 3, 4))) int32_t tpy_fail(tspan_error *error, int32_t status,
@@ -209,6 +227,12 @@ int32_t tpy_exchange_stream(const DLPackExchangeAPI *exchange, int32_t device_id
 /* Makes the table's framework wrap `managed`. Takes `managed`, on failure too. */
 int32_t tpy_exchange_wrap(const DLPackExchangeAPI *exchange, DLManagedTensorVersioned *managed,
                           void **object);
+
+/* What __dlpack_device__ returns. */
+PyObject *tpy_dlpack_device(const tspan_info *info);
+
+/* Adds the `stream` argument of __dlpack__, NULL if omitted, to a request that has its device. */
+int32_t tpy_read_dlpack_stream(PyObject *stream, const tspan_info *info, tspan_request *request);
 
 /* A new, unused capsule: "dltensor_versioned", or else "dltensor". */
 int32_t tpy_export_capsule(tspan_tensor *tensor, const tspan_request *request, bool versioned,

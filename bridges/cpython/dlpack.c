@@ -11,26 +11,17 @@ static const char LEGACY[] = "dltensor";
 
 /* ---- Imports ------------------------------------------------------------------------------- */
 
-/* A deleter may be Python code (ctypes), which must not start with an exception set. */
-#define WITH_EXCEPTION_ASIDE(call)                                                                 \
-    do {                                                                                           \
-        PyObject *type, *value, *traceback;                                                        \
-        PyErr_Fetch(&type, &value, &traceback);                                                    \
-        call;                                                                                      \
-        PyErr_Restore(type, value, traceback);                                                     \
-    } while (0)
-
 static void delete_versioned(void *context) {
     DLManagedTensorVersioned *managed = context;
     if (managed->deleter) {
-        WITH_EXCEPTION_ASIDE(managed->deleter(managed));
+        TPY_WITH_EXCEPTION_ASIDE(managed->deleter(managed));
     }
 }
 
 static void delete_legacy(void *context) {
     DLManagedTensor *managed = context;
     if (managed->deleter) {
-        WITH_EXCEPTION_ASIDE(managed->deleter(managed));
+        TPY_WITH_EXCEPTION_ASIDE(managed->deleter(managed));
     }
 }
 
@@ -252,6 +243,43 @@ int32_t tpy_exchange_wrap(const DLPackExchangeAPI *exchange, DLManagedTensorVers
 }
 
 /* ---- Exports ------------------------------------------------------------------------------- */
+
+PyObject *tpy_dlpack_device(const tspan_info *info) {
+    const int64_t pair[] = {info->device_type,
+                            info->device_type == TSPAN_CUDA ? info->device_id : 0};
+    return tpy_tuple_of(pair, 2);
+}
+
+int32_t tpy_read_dlpack_stream(PyObject *stream, const tspan_info *info, tspan_request *request) {
+    int32_t place = request->device_type ? request->device_type : info->device_type;
+    if (!stream || stream == Py_None) {
+        /* NumPy reads pinned and managed memory on the host, and names no stream. */
+        request->stream = place == TSPAN_CUDA ? TSPAN_STREAM_LEGACY : TSPAN_STREAM_HOST;
+        return TSPAN_OK;
+    }
+    if (!PyLong_Check(stream) || PyBool_Check(stream)) {
+        PyErr_Format(PyExc_TypeError, "stream must be an int or None, not %R", stream);
+        return TPY_RAISED;
+    }
+    int overflow;
+    request->stream = PyLong_AsLongLongAndOverflow(stream, &overflow);
+    if (overflow || request->stream < TSPAN_STREAM_UNORDERED) {
+        PyErr_Format(PyExc_ValueError, "stream %R is neither a CUDA stream's handle nor -1",
+                     stream);
+        return TPY_RAISED;
+    }
+    if (place == TSPAN_CPU && request->stream != TSPAN_STREAM_UNORDERED) {
+        PyErr_SetString(PyExc_ValueError, "stream must be None for CPU memory");
+        return TPY_RAISED;
+    }
+    if (request->stream == 0) {
+        PyErr_SetString(PyExc_ValueError, "DLPack forbids stream 0: the default stream is 1");
+        return TPY_RAISED;
+    }
+    /* Nothing keeps a bare handle's stream alive. */
+    request->flags |= request->stream > TSPAN_STREAM_PER_THREAD ? TSPAN_TRANSIENT_STREAM : 0;
+    return TSPAN_OK;
+}
 
 static void destroy_unused_capsule(PyObject *capsule) {
     if (PyCapsule_IsValid(capsule, VERSIONED)) {

@@ -43,7 +43,7 @@ static void on_fork_child(void) {
     atomic_store(&releases_under_way, 0);
 }
 
-static int32_t watch_exit(void) {
+int32_t tpy_watch_exit(void) {
     static PyMethodDef definition = {"tensorspan_on_exit", on_exit_hook, METH_NOARGS, NULL};
     PyObject *add = tpy_find("atexit", "register");
     PyObject *hook = add ? PyCFunction_New(&definition, NULL) : NULL;
@@ -65,7 +65,7 @@ int32_t tpy_enter(PyGILState_STATE *gil, tspan_error *error) {
         return TSPAN_FRAMEWORK;
     }
     *gil = PyGILState_Ensure();
-    if (!watching_exit && watch_exit() != TSPAN_OK) {
+    if (!watching_exit && tpy_watch_exit() != TSPAN_OK) {
         return tpy_leave(*gil, TPY_RAISED, error);
     }
     return TSPAN_OK;
@@ -77,6 +77,14 @@ int32_t tpy_leave(PyGILState_STATE gil, int32_t status, tspan_error *error) {
     }
     PyGILState_Release(gil);
     return status;
+}
+
+void *tpy_unlock(void) {
+    return PyEval_SaveThread();
+}
+
+void tpy_relock(void *thread) {
+    PyEval_RestoreThread(thread);
 }
 
 int32_t tpy_fail(tspan_error *error, int32_t status, const char *format, ...) {

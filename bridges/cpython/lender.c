@@ -17,17 +17,7 @@ static void lender_dealloc(PyObject *object) {
 
 static PyObject *lender_device(PyObject *object, PyObject *unused) {
     (void)unused;
-    const tspan_info *info = tpy_core->tensor_info(((lender *)object)->tensor);
-    return Py_BuildValue("(ii)", info->device_type,
-                         info->device_type == TSPAN_CUDA ? info->device_id : 0);
-}
-
-static void *unlock(void) {
-    return PyEval_SaveThread();
-}
-
-static void relock(void *thread) {
-    PyEval_RestoreThread(thread);
+    return tpy_dlpack_device(tpy_core->tensor_info(((lender *)object)->tensor));
 }
 
 /* Fills in what the keywords of __dlpack__ ask for. */
@@ -40,21 +30,7 @@ static bool read_request(const tspan_info *info, PyObject *stream, PyObject *dev
     request->copy = copy == Py_True    ? TSPAN_COPY_ALWAYS
                     : copy == Py_False ? TSPAN_COPY_NEVER
                                        : (device != Py_None ? TSPAN_COPY_IF_NEEDED : 0);
-    if (stream == Py_None) {
-        int32_t place = request->device_type ? request->device_type : info->device_type;
-        request->stream = place == TSPAN_CUDA ? TSPAN_STREAM_LEGACY : TSPAN_STREAM_HOST;
-        return true;
-    }
-    if (tpy_take_int(Py_NewRef(stream), &request->stream) != TSPAN_OK) {
-        return false;
-    }
-    if (request->stream == 0 || request->stream < TSPAN_STREAM_UNORDERED) {
-        PyErr_SetString(PyExc_ValueError, "stream must be None, -1, 1, 2 or a stream's handle");
-        return false;
-    }
-    /* Nothing keeps a bare handle's stream alive. */
-    request->flags |= request->stream > TSPAN_STREAM_PER_THREAD ? TSPAN_TRANSIENT_STREAM : 0;
-    return true;
+    return tpy_read_dlpack_stream(stream, info, request) == TSPAN_OK;
 }
 
 static PyObject *lender_dlpack(PyObject *object, PyObject *arguments, PyObject *keywords) {
@@ -67,7 +43,7 @@ static PyObject *lender_dlpack(PyObject *object, PyObject *arguments, PyObject *
     int major = 0;
     int minor = 0;
     tspan_request request = {
-        .size = sizeof request, .flags = self->flags, .unlock = unlock, .relock = relock};
+        .size = sizeof request, .flags = self->flags, .unlock = tpy_unlock, .relock = tpy_relock};
     if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "|$OOOO:__dlpack__", names, &stream,
                                      &version, &device, &copy) ||
         (version != Py_None && !PyArg_Parse(version, "(ii)", &major, &minor)) ||
