@@ -3,22 +3,6 @@
 
 #include <unistd.h>
 
-/* tsp_import, but a Tensor needs no bridge. A queue's thread pickles what was put last while Python
- * exits, when bridges serve only the main thread. */
-static tspan_tensor *import_object(PyObject *object, const tspan_request *request) {
-    if (!Py_IS_TYPE(object, tsp_tensor_type)) {
-        return tsp_import(object, request);
-    }
-    tspan_tensor *source = tsp_tensor_unwrap(object);
-    tspan_tensor *tensor = NULL;
-    tspan_error error;
-    if (source != NULL && tspan_tensor_require(source, request, &tensor, &error) != TSPAN_OK) {
-        tsp_raise(&error);
-    }
-    tsp_release(source);
-    return tensor;
-}
-
 static PyObject *function_to_fd(PyObject *Py_UNUSED(module), PyObject *const *args,
                                 Py_ssize_t nargs, PyObject *kwnames) {
     enum { OBJ, DETACH, COUNT };
@@ -29,7 +13,7 @@ static PyObject *function_to_fd(PyObject *Py_UNUSED(module), PyObject *const *ar
         tsp_parse_flag(given[DETACH], TSPAN_DETACH, &request.flags) < 0) {
         return NULL;
     }
-    tspan_tensor *tensor = import_object(given[OBJ], &request);
+    tspan_tensor *tensor = tsp_import(given[OBJ], &request);
     if (tensor == NULL) {
         return NULL;
     }
@@ -115,7 +99,7 @@ static PyObject *function_reinterpret(PyObject *Py_UNUSED(module), PyObject *arg
     request.copy = TSPAN_COPY_IF_NEEDED;
     request.alignment = (int32_t)(sizes & -sizes);
     request.device_type = TSPAN_CPU;
-    tspan_tensor *source = import_object(object, &request);
+    tspan_tensor *source = tsp_import(object, &request);
     return source != NULL ? relabel(source, layout) : NULL;
 }
 

@@ -17,15 +17,20 @@ static atomic_bool exiting;
 static atomic_int releases_under_way;
 static atomic_bool collect_is_queued;
 
-/* The thread that runs the atexit handlers may go on using Python until the last has returned. */
+/* The exiting thread may go on using Python until it is finalised. */
 static bool is_running(void) {
     return Py_IsInitialized() &&
            (!atomic_load(&exiting) || pthread_equal(exiting_thread, pthread_self()));
 }
 
-static PyObject *on_exit_hook(PyObject *module, PyObject *unused) {
-    (void)module;
-    (void)unused;
+/* A thread that asks for the GIL during finalisation is killed or hangs, and the stable ABI of 3.11
+ * cannot tell when that is near. An atexit handler comes too soon, since a later one may wait for a
+ * thread that still uses tensors. But atexit drops its handlers after the last has run, and this is
+ * the destructor of a capsule that ours holds. Unless ours has run, they were merely cleared. */
+static void shut_out_threads(PyObject *capsule) {
+    if (!PyCapsule_GetContext(capsule)) {
+        return;
+    }
     exiting_thread = pthread_self();
     atomic_store(&exiting, true);
     for (int waited = 0; atomic_load(&releases_under_way) > 0 && waited < EXIT_WAIT_MILLISECONDS;
@@ -35,7 +40,11 @@ static PyObject *on_exit_hook(PyObject *module, PyObject *unused) {
         PyEval_RestoreThread(thread);
     }
     tpy_core->collect(0);
-    return Py_NewRef(Py_None);
+}
+
+static PyObject *on_exit_hook(PyObject *capsule, PyObject *unused) {
+    (void)unused;
+    return PyCapsule_SetContext(capsule, &exiting) == 0 ? Py_NewRef(Py_None) : NULL;
 }
 
 /* The threads that were releasing are not in the child. */
@@ -46,11 +55,13 @@ static void on_fork_child(void) {
 int32_t tpy_watch_exit(void) {
     static PyMethodDef definition = {"tensorspan_on_exit", on_exit_hook, METH_NOARGS, NULL};
     PyObject *add = tpy_find("atexit", "register");
-    PyObject *hook = add ? PyCFunction_New(&definition, NULL) : NULL;
+    PyObject *capsule = add ? PyCapsule_New(&exiting, NULL, shut_out_threads) : NULL;
+    PyObject *hook = capsule ? PyCFunction_New(&definition, capsule) : NULL;
     PyObject *result = hook ? PyObject_CallFunctionObjArgs(add, hook, NULL) : NULL;
     watching_exit = result != NULL;
     Py_XDECREF(result);
     Py_XDECREF(hook);
+    Py_XDECREF(capsule);
     Py_XDECREF(add);
     if (!watching_exit) {
         return TPY_RAISED;

@@ -114,3 +114,37 @@ def test_tensors_alive_at_exit(torch, paddle):
         chain.insert(0, chain)
     """)
     assert printed == "[0.0, 1.0, 2.0]\n"
+
+
+def test_a_thread_may_work_for_an_exit_handler():
+    """The handler is registered first, so it runs after tensorspan's own."""
+    printed = run_script("""
+        import atexit, threading
+        ending = threading.Event()
+        atexit.register(lambda: (ending.set(), writer.join()))
+        import tensorspan as ts
+
+        def write():
+            ending.wait()
+            ts.copy(ts.view(last)).close()
+            last.extend(b"released")
+            print(last.decode())
+
+        last = bytearray(b"taken and ")
+        ts.view(last).close()
+        writer = threading.Thread(target=write, daemon=True)
+        writer.start()
+    """)
+    assert printed == "taken and released\n"
+
+
+def test_clearing_the_exit_handlers_is_no_exit():
+    """multiprocessing does so in each child that it forks."""
+    printed = run_script("""
+        import atexit, threading
+        import tensorspan as ts
+        ts.view(b"abc")
+        atexit._clear()
+        threading.Thread(target=lambda: print(ts.view(b"abc").shape)).start()
+    """)
+    assert printed == "(3,)\n"
