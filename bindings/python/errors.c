@@ -67,8 +67,8 @@ PyObject *tsp_raise(const tspan_error *error) {
     if (PyErr_Occurred() && !PyErr_ExceptionMatches(PyExc_Exception)) {
         return NULL;
     }
-    /* A bridge that caught a Ctrl-C has raised the signal again. */
-    if (!PyErr_Occurred() && PyErr_CheckSignals() < 0) {
+    /* A bridge that caught a Ctrl-C or a sys.exit() has left a call that raises it again. */
+    if (!PyErr_Occurred() && Py_MakePendingCalls() < 0) {
         return NULL;
     }
     PyObject *cause = PyErr_Occurred() ? take_pending() : NULL;

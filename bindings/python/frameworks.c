@@ -59,17 +59,22 @@ tspan_bridge *tsp_bridge_of(PyObject *object) {
     tspan_bridge *bridge;
     tspan_error error;
     int32_t status = tspan_bridge_find("PyObject", object, &bridge, &error);
-    if (status == TSPAN_NOT_A_TENSOR) {
-        PyObject *name = PyType_GetQualName(Py_TYPE(object));
-        if (name != NULL) {
-            PyErr_Format(PyExc_TypeError, "an object of type %R is not a tensor: %s", name,
-                         error.message);
-            Py_DECREF(name);
-        }
-    } else if (status != TSPAN_OK) {
-        tsp_raise(&error);
+    if (status == TSPAN_OK) {
+        return bridge;
     }
-    return status == TSPAN_OK ? bridge : NULL;
+    PyObject *name = status == TSPAN_NOT_A_TENSOR ? PyType_GetQualName(Py_TYPE(object)) : NULL;
+    const char *text = name != NULL ? PyUnicode_AsUTF8AndSize(name, NULL) : NULL;
+    if (text != NULL) {
+        tpy_fail(
+            &error, status,
+            "an object of type '%.200s' is not a tensor; give a framework's dense array, or an "
+            "object that speaks DLPack, an array interface or the buffer protocol. "
+            "`python -m tensorspan` lists the bridges",
+            text);
+    }
+    Py_XDECREF(name);
+    tsp_raise(&error);
+    return NULL;
 }
 
 /* The core's way out of a refusal is `copy=None`, which an import from Python has no place for. */

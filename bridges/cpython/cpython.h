@@ -80,7 +80,8 @@ __attribute__((format(printf, 3, 4))) int32_t tpy_fail(tspan_error *error, int32
                                                        const char *format, ...);
 
 /* Clears the exception that is set and describes it as "context: Type: text". Returns `status`,
- * but TSPAN_REFUSED for a BufferError and TSPAN_NO_MEMORY for a MemoryError. */
+ * but TSPAN_REFUSED for a BufferError and TSPAN_NO_MEMORY for a MemoryError. One that asks the
+ * program to stop is raised again by Py_MakePendingCalls, or once Python code runs. */
 int32_t tpy_catch(tspan_error *error, int32_t status, const char *context);
 
 /* Runs `release` with the GIL held, from any thread. Once the interpreter has begun to shut down,

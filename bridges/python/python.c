@@ -3,15 +3,24 @@
 
 #include "python/calls.h"
 
+/* PyObject_HasAttr would print what an object's __getattr__ raises, and lose a Ctrl-C.
+ * PyObject_GetAttr would spend most of an import on making AttributeErrors. */
+static PyObject *call_hasattr(PyObject *object, PyObject *name) {
+    static PyObject *hasattr;
+    if (!hasattr) {
+        hasattr = tpy_find("builtins", "hasattr");
+    }
+    return hasattr ? PyObject_CallFunctionObjArgs(hasattr, object, name, NULL) : NULL;
+}
+
 /* Looks at the class first, since merely reading such a property can be costly, or raise. */
 static bool has_attribute(PyObject *object, const char *name) {
     PyObject *string = tpy_name(name);
-    if (!string) {
-        PyErr_Clear();
-        return false;
+    bool found = string && PyObject_HasAttr((PyObject *)Py_TYPE(object), string);
+    if (!found && tpy_take_bool(string ? call_hasattr(object, string) : NULL, &found) != TSPAN_OK) {
+        tpy_catch(NULL, TSPAN_NOT_A_TENSOR, name);
     }
-    return PyObject_HasAttr((PyObject *)Py_TYPE(object), string) ||
-           PyObject_HasAttr(object, string);
+    return found;
 }
 
 static int32_t recognise(void *object) {

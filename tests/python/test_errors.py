@@ -1,5 +1,6 @@
 """Bad arguments get the documented exception, with a message that names the cause."""
 
+import concurrent.futures
 import signal
 import sys
 
@@ -94,15 +95,61 @@ def test_keywords_need_not_be_interned():
     assert ts.to(**keywords).ctypes.data == X.ctypes.data
 
 
-def test_ctrl_c_inside_a_producer_is_not_turned_into_an_error():
-    class Interrupted:
-        @property
-        def __array_interface__(self):
-            raise KeyboardInterrupt
+class Proxy:
+    """Runs `action` when it is asked what it is."""
 
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    def __init__(self, action):
+        self.action = action
+
+    def __getattr__(self, name):
+        self.action()
+        raise AttributeError(name)
+
+
+class Producer:
+    """Runs `action` when it is asked for its memory."""
+
+    def __init__(self, action):
+        self.action = action
+
+    @property
+    def __array_interface__(self):
+        self.action()
+
+
+@pytest.mark.parametrize("kind", [Proxy, Producer])
+@pytest.mark.parametrize("stop", [KeyboardInterrupt(), SystemExit(3)], ids=repr)
+def test_a_signal_handler_can_stop_the_program_inside_a_producer(kind, stop):
+    signals = [signal.SIGUSR1]
+    calls = []
+
+    def handler(*_):
+        calls.append(stop)
+        raise stop
+
+    before = signal.signal(signal.SIGUSR1, handler)
     try:
-        with pytest.raises(KeyboardInterrupt):
-            ts.view(Interrupted())
+        with pytest.raises(type(stop)) as caught:
+            ts.view(kind(lambda: signals and signal.raise_signal(signals.pop())))
     finally:
-        signal.signal(signal.SIGINT, before)
+        signal.signal(signal.SIGUSR1, before)
+    assert [caught.value] == calls
+
+
+def test_another_threads_exit_does_not_stop_the_main_one():
+    with concurrent.futures.ThreadPoolExecutor(1) as pool:
+        error = pool.submit(ts.view, Producer(sys.exit)).exception()
+    assert "SystemExit" in str(error)
+    with pytest.raises(TypeError):
+        ts.view(None)
+
+
+def test_a_failed_look_up_is_not_printed(monkeypatch):
+    class Record(dict):
+        __getattr__ = dict.__getitem__
+
+    ignored = []
+    monkeypatch.setattr(sys, "unraisablehook", ignored.append)
+    with pytest.raises(TypeError, match="not a tensor"):
+        ts.view(Record())
+    assert not ignored
