@@ -8,6 +8,11 @@
 #include <stdatomic.h>
 #include <string.h>
 
+#define LARGEST_OFFSET (UINT64_C(1) << 40)
+#define NO_MEMORY_BEHIND                                                                           \
+    "the torch tensor has items but no memory: it is a fake or a wrapper, or its storage was "     \
+    "freed; pass the real tensor"
+
 static tpy_accessor requires_grad = {.name = "requires_grad"};
 static tpy_accessor is_conj = {.name = "is_conj", .is_method = true};
 static tpy_accessor is_neg = {.name = "is_neg", .is_method = true};
@@ -91,6 +96,19 @@ static bool has_items(const DLTensor *description) {
     return true;
 }
 
+/* Where the storage has no memory, torch gives the tensor's offset in it as the address. Asking the
+ * storage is slow, so it is done only for an address that is low enough to be an offset. */
+static int32_t check_memory(PyObject *storage, const DLTensor *description, tspan_error *error) {
+    void *start = description->data;
+    if ((uint64_t)(uintptr_t)start >= LARGEST_OFFSET || !has_items(description)) {
+        return TSPAN_OK;
+    }
+    if (start && tpy_take_address(tpy_call_method(storage, "data_ptr"), &start) != TSPAN_OK) {
+        return tpy_catch(error, TSPAN_REFUSED, NO_MEMORY_BEHIND);
+    }
+    return start ? TSPAN_OK : tpy_fail(error, TSPAN_REFUSED, NO_MEMORY_BEHIND);
+}
+
 /* Reads the layout and all that it leaves out. The description points into the tensor, so it is
  * read again after a query that drops the GIL. */
 static int32_t describe(PyObject *object, DLTensor *description, tspan_owner *owner,
@@ -106,10 +124,9 @@ static int32_t describe(PyObject *object, DLTensor *description, tspan_owner *ow
          exchange->dltensor_from_py_object_no_sync(object, description) != 0)) {
         return TPY_RAISED;
     }
-    if (!description->data && has_items(description)) {
-        return tpy_fail(error, TSPAN_REFUSED,
-                        "the torch tensor has items but its data pointer is NULL, as a fake "
-                        "tensor's or a wrapper's is; pass the real tensor");
+    int32_t status = check_memory(owner->context, description, error);
+    if (status != TSPAN_OK) {
+        return status;
     }
     if (description->device.device_type == kDLCUDA) {
         owner->flags |= TSPAN_STREAM_ORDERED;

@@ -1,3 +1,6 @@
+import mmap
+import platform
+
 import numpy as np
 import pytest
 import tensorspan as ts
@@ -92,6 +95,25 @@ def test_tensors_without_plain_memory_are_refused(torch):
             ts.view(source)
     with pytest.raises(BufferError):
         torch.vmap(ts.view)(torch.ones(2, 2))
+
+
+@pytest.mark.parametrize("offset", [0, 5, 1 << 30])
+def test_a_slice_of_missing_storage_is_refused(torch, offset):
+    """Its address is the bare offset. Sharded training frees its parameters' storage so."""
+    freed = torch.empty(offset + 3, dtype=torch.uint8)[offset:]
+    freed.untyped_storage().resize_(0)
+    with torch._subclasses.FakeTensorMode():
+        fake = torch.ones(offset + 3)[offset:]
+    for source in freed, fake, torch._efficientzerotensor(offset + 3)[offset:]:
+        with pytest.raises(BufferError, match="no memory"):
+            ts.view(source)
+
+
+def test_memory_at_a_low_address_is_shared(torch):
+    map_32bit = 0x40 if platform.machine() == "x86_64" else 0
+    memory = mmap.mmap(-1, 8, mmap.MAP_PRIVATE | map_32bit)
+    memory[5] = 7
+    assert ts.to(torch.frombuffer(memory, dtype=torch.uint8)[5:], "numpy").tolist() == [7, 0, 0]
 
 
 @pytest.mark.parametrize("count", [16, 0])
