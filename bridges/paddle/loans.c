@@ -186,6 +186,19 @@ static int32_t export_span(tspan_tensor *tensor, void **array, tspan_error *erro
     return status;
 }
 
+/* Paddle can end a chain of views in these types, but takes no view of them. */
+static bool has_no_views(tspan_dtype dtype) {
+    return dtype == TSPAN_UINT32 || dtype == TSPAN_UINT64;
+}
+
+/* Takes `base`. */
+static PyObject *take_as_type(PyObject *base, PyObject *paddle, const char *name) {
+    PyObject *view =
+        base ? PyObject_CallMethod(base, "view", "N", tpy_get_path(paddle, name)) : NULL;
+    Py_XDECREF(base);
+    return view;
+}
+
 /* Paddle's one other way to borrow memory, which has no table but is for the CPU only. */
 static int32_t lend_through_numpy(tspan_tensor *tensor, void **object, tspan_error *error) {
     const tspan_info *info = tpy_core->tensor_info(tensor);
@@ -203,19 +216,21 @@ static int32_t lend_through_numpy(tspan_tensor *tensor, void **object, tspan_err
                                                       tpy_call_method(paddle, "CPUPlace"),
                                                       "zero_copy", Py_True));
     }
-    PyObject *items =
-        bytes ? PyObject_CallMethod(bytes, "view", "N", tpy_get_path(paddle, name)) : NULL;
-    Py_XDECREF(bytes);
+    bool by_signed = has_no_views(info->dtype); /* "uint32" by way of "int32" */
+    PyObject *view = take_view(take_as_type(bytes, paddle, by_signed ? name + 1 : name), info);
+    if (by_signed) {
+        view = take_as_type(view, paddle, name);
+    }
     Py_XDECREF(make);
     Py_XDECREF(paddle);
     Py_DECREF((PyObject *)array);
-    return tpy_return(take_view(items, info), object);
+    return tpy_return(view, object);
 }
 
 static int32_t lend_again(const DLPackExchangeAPI *exchange, tspan_tensor *tensor, void **object,
                           tspan_error *error) {
     const tspan_info *info = tpy_core->tensor_info(tensor);
-    PyObject *witness = find_witness(exchange, info);
+    PyObject *witness = has_no_views(info->dtype) ? NULL : find_witness(exchange, info);
     if (witness) {
         int32_t status = tpy_return(take_view(tpy_call_method(witness, "detach"), info), object);
         if (status == TSPAN_OK) {

@@ -37,6 +37,15 @@ def test_a_second_loan_keeps_layout_and_type(paddle, dtype, first_survives_as_a_
         np.testing.assert_array_equal(again.numpy(), part, strict=True)
 
 
+@pytest.mark.parametrize("dtype", ["uint32", "uint64"])
+def test_a_second_loan_of_a_type_that_paddle_takes_no_views_of(paddle, dtype):
+    source = ~np.arange(24, dtype=dtype).reshape(4, 6)
+    parts = source, source, source.T, source[::2, ::3], source[0, 0, ...]
+    for part, lent in [(part, ts.to(part, "paddle")) for part in parts]:
+        assert lent.data_ptr() == source.ctypes.data
+        np.testing.assert_array_equal(ts.to(lent, "numpy"), part, strict=True)
+
+
 def test_second_loans_are_separate_tensors(paddle):
     source = np.zeros((2, 3), np.float32)
     first = ts.to(source, "paddle")
