@@ -140,6 +140,9 @@ tspan_bridge *tsp_bridge_of(PyObject *object);
 /* A new reference to a tensor over any object that a bridge knows, a Tensor included. */
 tspan_tensor *tsp_import(PyObject *object, const tspan_request *request);
 
+/* The same for the argument `out`, of which a copy would be no use. */
+tspan_tensor *tsp_import_out(PyObject *out, const tspan_request *request);
+
 /* A new object of the bridge's framework. */
 PyObject *tsp_export(tspan_bridge *bridge, tspan_tensor *tensor, const tspan_request *request);
 

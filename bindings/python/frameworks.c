@@ -78,18 +78,18 @@ tspan_bridge *tsp_bridge_of(PyObject *object) {
 }
 
 /* The core's way out of a refusal is `copy=None`, which an import from Python has no place for. */
-static void raise_from_import(tspan_error *error) {
+static void raise_from_import(tspan_error *error, const char *way_out) {
     char *advice = error->status == TSPAN_REFUSED ? strstr(error->message, "allow a copy") : NULL;
     if (advice != NULL) {
-        snprintf(advice, sizeof error->message - (size_t)(advice - error->message),
-                 "tensorspan.copy() can make one that will do");
+        snprintf(advice, sizeof error->message - (size_t)(advice - error->message), "%s", way_out);
     }
     tsp_raise(error);
 }
 
 /* A bridge may know only some objects of a type, so the cache is a guess, which its import checks.
  * A fallback would accept objects that another bridge knows better, and is never guessed. */
-static tspan_tensor *import_unguessed(PyObject *object, const tspan_request *request) {
+static tspan_tensor *import_unguessed(PyObject *object, const tspan_request *request,
+                                      const char *way_out) {
     PyObject *type = (PyObject *)Py_TYPE(object);
     tspan_bridge *bridge = tsp_bridge_of(object);
     if (bridge == NULL) {
@@ -102,13 +102,14 @@ static tspan_tensor *import_unguessed(PyObject *object, const tspan_request *req
     tspan_tensor *tensor;
     tspan_error error;
     if (tspan_bridge_import(bridge, object, request, &tensor, &error) != TSPAN_OK) {
-        raise_from_import(&error);
+        raise_from_import(&error, way_out);
         return NULL;
     }
     return tensor;
 }
 
-tspan_tensor *tsp_import(PyObject *object, const tspan_request *request) {
+static tspan_tensor *import_object(PyObject *object, const tspan_request *request,
+                                   const char *way_out) {
     tspan_bridge *guess = cache_get(&by_type, Py_TYPE(object));
     if (guess != NULL) {
         tspan_tensor *tensor;
@@ -118,11 +119,19 @@ tspan_tensor *tsp_import(PyObject *object, const tspan_request *request) {
             return tensor;
         }
         if (status != TSPAN_NOT_A_TENSOR || PyErr_Occurred()) {
-            raise_from_import(&error);
+            raise_from_import(&error, way_out);
             return NULL;
         }
     }
-    return import_unguessed(object, request);
+    return import_unguessed(object, request, way_out);
+}
+
+tspan_tensor *tsp_import(PyObject *object, const tspan_request *request) {
+    return import_object(object, request, "tensorspan.copy() can make one that will do");
+}
+
+tspan_tensor *tsp_import_out(PyObject *out, const tspan_request *request) {
+    return import_object(out, request, "that tensor is `out`: give another, or none");
 }
 
 PyObject *tsp_export(tspan_bridge *bridge, tspan_tensor *tensor, const tspan_request *request) {

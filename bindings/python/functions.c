@@ -150,7 +150,7 @@ static PyObject *copy_to_out(tspan_tensor *source, PyObject *out, const tspan_re
     if (tsp_parse_stream(stream_argument, &stream) < 0) {
         return NULL;
     }
-    tspan_tensor *destination = tsp_import(out, request);
+    tspan_tensor *destination = tsp_import_out(out, request);
     if (destination == NULL) {
         return NULL;
     }

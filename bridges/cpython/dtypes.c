@@ -48,6 +48,18 @@ int32_t tpy_dtype_to_numpy(tspan_dtype dtype, PyObject **descriptor, tspan_error
     return tpy_fail(error, TSPAN_REFUSED, "NumPy has no dtype for the type %#x", dtype);
 }
 
+static int32_t refuse_descriptor(PyObject *descriptor, tspan_error *error) {
+    PyObject *printed = PyObject_Str(descriptor);
+    const char *text = printed ? PyUnicode_AsUTF8AndSize(printed, NULL) : NULL;
+    int32_t status = text ? tpy_fail(error, TSPAN_REFUSED,
+                                     "the dtype %.200s is not one that tensorspan carries; convert "
+                                     "it to a plain number with astype or view",
+                                     text)
+                          : TPY_RAISED;
+    Py_XDECREF(printed);
+    return status;
+}
+
 /* A registered type's typestr misleads ("<V2", "<f1"), so it is known by its name. */
 static int32_t read_user_type(PyObject *descriptor, const char *name, tspan_dtype *dtype,
                               uint32_t *flags, tspan_error *error) {
@@ -59,9 +71,7 @@ static int32_t read_user_type(PyObject *descriptor, const char *name, tspan_dtyp
     }
     if (tpy_core->dtype_parse(name, dtype, NULL) != TSPAN_OK ||
         tpy_core->dtype_size(*dtype) != item_size) {
-        return tpy_fail(error, TSPAN_REFUSED,
-                        "the dtype %s is not one that tensorspan carries; convert it with astype",
-                        name);
+        return refuse_descriptor(descriptor, error);
     }
     *flags = native || item_size == 1 ? 0 : TSPAN_BYTESWAPPED;
     return TSPAN_OK;
@@ -77,9 +87,11 @@ static int32_t read_descriptor(PyObject *descriptor, tspan_dtype *dtype, uint32_
     PyObject *string = tpy_get(descriptor, user_type ? "name" : "str");
     const char *text = string ? PyUnicode_AsUTF8AndSize(string, NULL) : NULL;
     int32_t status = TPY_RAISED;
-    if (text) {
-        status = user_type ? read_user_type(descriptor, text, dtype, flags, error)
-                           : tpy_core->dtype_parse_typestr(text, dtype, flags, error);
+    if (text && user_type) {
+        status = read_user_type(descriptor, text, dtype, flags, error);
+    } else if (text) {
+        bool carried = tpy_core->dtype_parse_typestr(text, dtype, flags, NULL) == TSPAN_OK;
+        status = carried ? TSPAN_OK : refuse_descriptor(descriptor, error);
     }
     Py_XDECREF(string);
     return status;

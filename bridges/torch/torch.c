@@ -109,6 +109,14 @@ static int32_t check_memory(PyObject *storage, const DLTensor *description, tspa
     return start ? TSPAN_OK : tpy_fail(error, TSPAN_REFUSED, NO_MEMORY_BEHIND);
 }
 
+static int32_t refuse_undescribed(tspan_error *error) {
+    int32_t status = tpy_catch(error, TSPAN_REFUSED,
+                               "torch cannot share this tensor (dequantize() a quantized one, "
+                               "unbind() a nested one, give a meta one a device)");
+    error->message[strcspn(error->message, "\n")] = '\0'; /* a stack trace follows */
+    return status;
+}
+
 /* Reads the layout and all that it leaves out. The description points into the tensor, so it is
  * read again after a query that drops the GIL. */
 static int32_t describe(PyObject *object, DLTensor *description, tspan_owner *owner,
@@ -117,7 +125,7 @@ static int32_t describe(PyObject *object, DLTensor *description, tspan_owner *ow
         return TPY_RAISED;
     }
     if (exchange->dltensor_from_py_object_no_sync(object, description) != 0) {
-        return tpy_catch(error, TSPAN_REFUSED, "torch cannot share this tensor");
+        return refuse_undescribed(error);
     }
     if (description->dtype.code == kDLComplex &&
         (read_flag(&is_conj, object, TSPAN_CONJUGATED, &owner->flags) != TSPAN_OK ||

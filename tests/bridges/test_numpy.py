@@ -1,4 +1,5 @@
 import pickle
+import re
 import sys
 
 import numpy as np
@@ -37,7 +38,7 @@ def test_big_endian_is_refused_or_swapped():
 
 @pytest.mark.parametrize("dtype", ["O", "U3", "S3", "V2", "M8[s]", "m8[s]", "g", "G", "i4,i4", "T"])
 def test_other_dtypes_are_refused(dtype):
-    with pytest.raises(BufferError):
+    with pytest.raises(BufferError, match=re.escape(str(np.dtype(dtype))) + ".*astype"):
         ts.view(np.zeros(2, dtype))
 
 

@@ -97,6 +97,14 @@ def test_tensors_without_plain_memory_are_refused(torch):
         torch.vmap(ts.view)(torch.ones(2, 2))
 
 
+def test_a_refusal_names_the_way_out_and_no_stack_frames(torch):
+    quantized = torch.quantize_per_tensor(torch.ones(2), 0.5, 0, torch.qint8)
+    for source in quantized, torch.ones(2, device="meta"):
+        with pytest.raises(BufferError, match="dequantize") as caught:
+            ts.view(source)
+        assert "\n" not in str(caught.value)
+
+
 @pytest.mark.parametrize("offset", [0, 5, 1 << 30])
 def test_a_slice_of_missing_storage_is_refused(torch, offset):
     """Its address is the bare offset. Sharded training frees its parameters' storage so."""

@@ -62,6 +62,8 @@ CASES = [
     (call(ts.view, X, stream=ForeignStream((0, "5"))), TypeError, "an int"),
     (call(ts.copy, 5), TypeError, "not a tensor"),
     (call(ts.copy, X, out=[0, 0, 0]), TypeError, "not a tensor"),
+    (call(ts.copy, X, out=np.ones(3, X.dtype.newbyteorder())), BufferError, "order.*`out`"),
+    (call(ts.copy, X, out=np.ones(3), shared=True), BufferError, "shared memory.*`out`"),
     (call(ts.empty, (2, -1), "int8"), ValueError, "shape"),
     (call(ts.empty, (1 << 40, 1 << 40), "int8"), ValueError, "shape"),
     (call(ts.empty, 1 << 64, "int8"), ValueError, "64 bits"),
