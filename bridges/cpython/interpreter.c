@@ -71,7 +71,8 @@ int32_t tpy_watch_exit(void) {
 }
 
 int32_t tpy_enter(PyGILState_STATE *gil, tspan_error *error) {
-    if (!is_running()) {
+    /* Python's own threads go on until it stops them, as they do in any other call. */
+    if (!is_running() && !(Py_IsInitialized() && PyGILState_GetThisThreadState())) {
         tpy_fail(error, TSPAN_FRAMEWORK, "Python has not been started, or is shutting down");
         return TSPAN_FRAMEWORK;
     }

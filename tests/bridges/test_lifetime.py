@@ -148,3 +148,21 @@ def test_clearing_the_exit_handlers_is_no_exit():
         threading.Thread(target=lambda: print(ts.view(b"abc").shape)).start()
     """)
     assert printed == "(3,)\n"
+
+
+def test_a_daemon_thread_gets_no_error_while_the_exit_waits_for_a_release():
+    printed = run_script("""
+        import threading, time
+        import tensorspan as ts
+        releasing = threading.Event()
+
+        class Slow(bytearray):
+            def __del__(self):
+                releasing.set()
+                time.sleep(0.3)
+                print(ts.view(b"abc").shape)
+
+        threading.Thread(target=lambda: ts.view(Slow(4)).close(), daemon=True).start()
+        releasing.wait()
+    """)
+    assert printed == "(3,)\n"
