@@ -71,6 +71,7 @@ static int32_t shim_bind(void *handle, tspan_error *error) {
         AOTI(get_sizes),
         AOTI(get_strides),
         AOTI(get_data_ptr),
+        AOTI(get_storage_offset),
         AOTI(get_current_device_index),
         AOTI(grad_mode_is_enabled),
         AOTI(grad_mode_set_enabled),

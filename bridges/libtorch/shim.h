@@ -21,6 +21,7 @@ typedef struct shim_table {
     int32_t (*get_sizes)(AtenTensorHandle, int64_t **);
     int32_t (*get_strides)(AtenTensorHandle, int64_t **);
     int32_t (*get_data_ptr)(AtenTensorHandle, void **);
+    int32_t (*get_storage_offset)(AtenTensorHandle, int64_t *);
     int32_t (*get_current_device_index)(int32_t *);
     bool (*grad_mode_is_enabled)(void);
     void (*grad_mode_set_enabled)(bool);

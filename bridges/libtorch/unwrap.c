@@ -53,6 +53,11 @@ static int32_t layout_read(AtenTensorHandle handle, tspan_buffer *buffer, int64_
     READ(shim.get_strides(handle, item_strides));
     READ(shim.get_data_ptr(handle, &buffer->data));
     const int64_t item_size = core->dtype_size(buffer->dtype);
+    int64_t offset = 0;
+    READ(shim.get_storage_offset(handle, &offset));
+    if ((uintptr_t)buffer->data == (uintptr_t)offset * (uintptr_t)item_size) {
+        buffer->data = NULL; /* a slice of storage that has no memory */
+    }
     for (int64_t axis = 0; axis < ndim; axis++) {
         /* torch lets a stride be that large only where it is never stepped along. */
         if (__builtin_mul_overflow((*item_strides)[axis], item_size, &byte_strides[axis])) {

@@ -42,6 +42,12 @@ def test_gradients_are_seen_outside_inference_mode(mode):
                 view(tensor)
 
 
+def slice_of_freed_storage():
+    tensor = torch.ones(8)[4:]
+    tensor.untyped_storage().resize_(0)
+    return tensor
+
+
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
     "make",
@@ -49,6 +55,8 @@ def test_gradients_are_seen_outside_inference_mode(mode):
         lambda: torch.nested.nested_tensor([torch.ones(1), torch.ones(2)]),
         lambda: torch.quantize_per_tensor(torch.ones(2), 1.0, 0, torch.qint8),
         lambda: torch._efficientzerotensor(2),
+        lambda: torch._efficientzerotensor(8)[4:],
+        slice_of_freed_storage,
         lambda: torch.ones(2).to_sparse(),
     ],
 )
