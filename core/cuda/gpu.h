@@ -37,7 +37,7 @@ enum tsi_progress {
 };
 
 /* Whether a stream has passed the point at which this was first asked with this `event`, which
- * starts as NULL and is NULL again once passed. A capturing stream has not, and is never awaited. */
+ * is NULL at first and again once passed. A capturing stream has not, and is never awaited. */
 enum tsi_progress tsi_gpu_progress(tsi_site site, tsi_event **event, bool wait);
 
 typedef struct tsi_gpu_facts {

@@ -82,7 +82,7 @@ static tsi_place place_snapshot(tsi_parcel *parcel, const tspan_info *info) {
 static int32_t refuse(const tspan_info *info, int64_t index, tspan_error *error) {
     return tsi_fail(error, TSPAN_REFUSED,
                     "tensor %" PRId64 " %s, so another process cannot map it; allocate it with "
-                    "shared=True (TSPAN_NEED_SHARED in C), or " TSI_ALLOW_A_COPY,
+                    "shared=True (TSPAN_NEED_SHARED in C), or, on a channel, " TSI_ALLOW_A_COPY,
                     index,
                     info->flags & TSI_ENCODING ? "is byte-swapped, or lazily conjugated or negated"
                                                : "is not in shared memory");

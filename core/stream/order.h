@@ -18,8 +18,8 @@ static inline bool tsi_stream_is_cuda(tspan_stream stream) {
 }
 
 /* Makes the consumer wait for the producer's pending work. Each is a CUDA stream or
- * TSPAN_STREAM_HOST. Does nothing if they are the same stream or the producer is the host; blocks if
- * the consumer is the host, with the request's lock dropped (`request` may be NULL). */
+ * TSPAN_STREAM_HOST. Does nothing if they are the same stream or the producer is the host; blocks
+ * if the consumer is the host, with the request's lock dropped (`request` may be NULL). */
 int32_t tsi_order(tsi_site consumer, tsi_site producer, const tspan_request *request,
                   tspan_error *error);
 

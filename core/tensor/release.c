@@ -112,17 +112,19 @@ static tspan_tensor *disown_inherited(tspan_tensor *dead) {
     return parent;
 }
 
+static bool has_passed(tspan_tensor *dead, bool wait) {
+    return !tsi_stream_is_cuda(dead->info.stream) || (dead->traits & TSI_RELEASES_AT_ONCE) ||
+           !dead->info.data ||
+           tsi_gpu_progress(tsi_tensor_site(dead), &dead->event, wait) == TSI_PASSED;
+}
+
 /* Destroys a dead handle and each ancestor that dies with it. False if one had to be parked. */
 static inline bool retire(tspan_tensor *dead, bool wait) {
     do {
-        const tspan_info *info = &dead->info;
-        if (info->device_type == TSPAN_CPU) {
-            dead = destroy(dead);
-        } else if (dead->generation != tsi_generation) {
+        const bool is_on_cpu = dead->info.device_type == TSPAN_CPU;
+        if (!is_on_cpu && dead->generation != tsi_generation) {
             dead = disown_inherited(dead);
-        } else if (!tsi_stream_is_cuda(info->stream) || (dead->traits & TSI_RELEASES_AT_ONCE) ||
-                   !info->data ||
-                   tsi_gpu_progress(tsi_tensor_site(dead), &dead->event, wait) == TSI_PASSED) {
+        } else if (is_on_cpu || has_passed(dead, wait)) {
             dead = destroy(dead);
         } else {
             park(dead);

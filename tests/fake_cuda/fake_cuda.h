@@ -17,7 +17,7 @@
 
 #define FAKE_GPUS 2
 
-/* Memory of a TSPAN_CUDA, TSPAN_PINNED or TSPAN_MANAGED kind, zeroed, in a GPU's primary context. */
+/* Zeroed TSPAN_CUDA, TSPAN_PINNED or TSPAN_MANAGED memory, in a GPU's primary context. */
 FAKE_API void *fake_cuda_alloc(int32_t gpu, int32_t device_type, int64_t bytes);
 FAKE_API void fake_cuda_free(void *address);
 
@@ -47,7 +47,7 @@ FAKE_API int64_t fake_cuda_count(const char *what);
  * calls the previous setting still had to go: 0 if it fired. */
 FAKE_API int64_t fake_cuda_fail_call(int64_t nth, int32_t result);
 
-/* While set, cuStreamWaitEvent succeeds and does nothing: for showing that a test needs its wait. */
+/* While set, cuStreamWaitEvent succeeds and does nothing: to show that a test needs its wait. */
 FAKE_API void fake_cuda_drop_waits(int32_t drop);
 
 /* Bounds the TSPAN_CUDA or TSPAN_PINNED memory that the driver's allocators have out at once. They

@@ -101,9 +101,12 @@ void fake_point_reach(fake_point point) {
     CUstream stream = point.stream;
     while (stream && stream->done < point.position) {
         fake_work *work = stream->first;
-        fake_point_reach(work->after);
+        if (!work) {
+            abort(); /* a point past the end of its stream */
+        }
         stream->first = work->next;
         stream->last = stream->first ? stream->last : NULL;
+        fake_point_reach(work->after);
         stream->done++;
         if (work->run) {
             work->run(work->argument);

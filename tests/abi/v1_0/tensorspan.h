@@ -326,13 +326,14 @@ typedef struct tspan_request {
     int32_t device_type;
     int32_t device_id;
     int32_t reserved;
-    /* The stream must live until `stream_release` is called or, if that is NULL, for as long as the
-     * result. `stream_release` may be called before the function returns. */
+    /* The stream must live until `stream_release` is called or, if that is NULL, until the result
+     * and all made from it have been released, which tspan_collect may have to finish.
+     * `stream_release` may be called before the function returns. */
     tspan_stream stream;
     void *stream_context;
     void (*stream_release)(void *stream_context);
     /* For tspan_bridge_import: where the object's work is queued, if the caller knows better than
-     * the bridge. It must live as long as the result. */
+     * the bridge. It must live until the result has been released, in the same sense. */
     tspan_stream producer_stream;
     /* Called around a host wait or a long copy, so that a caller who holds a lock can drop it.
      * They fit PyEval_SaveThread and PyEval_RestoreThread. Give both or neither. */
