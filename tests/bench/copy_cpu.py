@@ -1,7 +1,7 @@
 """Copies on one CPU core, beside NumPy and torch: common layouts, a sweep of kinds, random ones.
 
-Each rival fills the same existing array. Times are the least of several turns, on the thread's own
-clock, so that other programs on the machine count for little. Every result is checked.
+Each rival fills the same existing array. Times are the least of several turns, so that other
+programs on the machine count for little. Every result is checked.
 """
 
 import os
@@ -122,16 +122,16 @@ def least_times(rivals, calls, rounds):
     least = dict.fromkeys(rivals, math.inf)
     for _ in range(rounds):
         for name, rival in rivals.items():
-            behind = math.inf > least[name] > 3 * min(least["numpy"], least["torch"])
+            behind = math.inf > least[name] > 3 * best_framework(least)
             if name == "ours" or not behind:
                 least[name] = min(least[name], time_turn(rival, calls))
     return least
 
 
-def measure(source, rounds):
+def measure(source, rounds, **others):
     out = array_in(TARGET, source.dtype.name, source.shape)
     out.reshape(-1).view(np.uint8).fill(0)
-    ours = source if not source.dtype.isnative else ts.view(source)
+    ours = ts.view(source) if source.dtype.isnative else source
     target = ts.view(out)
     ts.copy(ours, out=target)
     result = out.tobytes()
@@ -142,31 +142,35 @@ def measure(source, rounds):
     rivals = {
         "ours": lambda: ts.copy(ours, out=target),
         "numpy": lambda: np.copyto(out, source),
-        "torch": by_torch or (lambda: np.copyto(out, source)),
+        **({"torch": by_torch} if by_torch else {}),
+        **others,
     }
-    times = least_times(rivals, max(MIB // out.nbytes, 1), rounds)
-    return times if by_torch else {"ours": times["ours"], "numpy": times["numpy"]}
+    return least_times(rivals, max(MIB // out.nbytes, 1), rounds)
+
+
+def best_framework(times):
+    return min(times["numpy"], times.get("torch", math.inf))
 
 
 def speed_up(times):
-    return min(seconds for name, seconds in times.items() if name != "ours") / times["ours"]
+    return best_framework(times) / times["ours"]
 
 
 def layout_row(name, dtype, shape, view):
     source = view(array_in(NOISE, dtype, shape))
-    times = measure(source, rounds=9)
-    plain = measure(NOISE[: source.nbytes], rounds=9)["numpy"]
+    plain = slice(source.nbytes)
+    times = measure(source, rounds=15, plain=lambda: np.copyto(TARGET[plain], NOISE[plain]))
     return (
         f"{name}, {dtype} {'x'.join(map(str, shape))}",
         *(duration(times[r]) if r in times else "" for r in ("ours", "torch", "numpy")),
-        f"{plain / times['ours']:.0%}",
+        f"{times['plain'] / times['ours']:.0%}",
         f"{speed_up(times):.1f}x",
     )
 
 
 def kind_row(nbytes, name, shape, view):
     sources = (view(array_in(NOISE, dtype, fit(shape, dtype, nbytes))) for dtype in DTYPES)
-    rounds = 7 if nbytes < 4 * MIB else 3
+    rounds = 15 if nbytes < 4 * MIB else 5
     return name, *(f"{speed_up(measure(source, rounds)):.1f}x" for source in sources)
 
 
@@ -183,7 +187,7 @@ def random_source(seed):
 
 
 def random_row(count):
-    ratios = sorted(speed_up(measure(random_source(seed), rounds=5)) for seed in range(count))
+    ratios = sorted(speed_up(measure(random_source(seed), rounds=9)) for seed in range(count))
     figures = ratios[0], ratios[count // 10], statistics.median(ratios), ratios[-1]
     return count, *(f"{ratio:.1f}x" for ratio in figures)
 

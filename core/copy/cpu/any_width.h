@@ -59,9 +59,8 @@ KERNEL vector repeat(const char *from, int64_t cell) {
     if (cell == TSI_LANE) {
         return load_lanes(from, &(int64_t){0}, 0);
     }
-    uint64_t word = 0;
-    memcpy(&word, from, (size_t)cell);
-    word *= UINT64_MAX / (UINT64_MAX >> (64 - 8 * cell)); /* a 1 in each cell */
+    const uint64_t ones = UINT64_MAX / (UINT64_MAX >> (64 - 8 * cell)); /* a 1 in each cell */
+    const uint64_t word = tsi_load_cell(from, cell) * ones;
     return (vector)((words){0} + word);
 }
 

@@ -60,16 +60,21 @@ KERNEL void shuffle_period(char *to, const char *from, int64_t bytes, const tsi_
     store(to + bytes - VECTOR, pick_vector(from, picks, picks_each));
 }
 
-KERNEL void shuffle_rows(tsi_shuffle run, int64_t bytes, const tsi_pick *picks,
+/* Periods of one vector are shifted, after a row's first, so that their stores are aligned. */
+KERNEL void shuffle_rows(tsi_shuffle run, int64_t bytes, bool aligns, const tsi_pick *picks,
                          int64_t picks_each) {
     const tsi_cells periods = run.periods;
     for (int64_t y = 0; y < periods.height; y++) {
         const char *from = periods.source + periods.rows[y].source;
         char *to = periods.destination + periods.rows[y].destination;
-        const uintptr_t ahead = (uintptr_t)from + (uintptr_t)(run.ahead + y * run.ahead_y);
-        for (int64_t x = 0; x < periods.x.extent; x++) {
-            __builtin_prefetch((const void *)(ahead + (uintptr_t)(x * run.ahead_x)));
-            shuffle_period(to + x * bytes, from + x * periods.x.source, bytes, picks, picks_each);
+        const int64_t shift = aligns ? (int64_t)((uintptr_t)to % VECTOR) & -run.unit : 0;
+        uintptr_t ahead = (uintptr_t)from + (uintptr_t)(run.ahead + y * run.ahead_y);
+        tsi_offsets at = {periods.x.source - shift * periods.x.source / VECTOR, bytes - shift};
+        shuffle_period(to, from, bytes, picks, picks_each);
+        for (; at.destination < run.last.destination; ahead += (uintptr_t)run.ahead_x) {
+            __builtin_prefetch((const void *)ahead);
+            shuffle_period(to + at.destination, from + at.source, bytes, picks, picks_each);
+            at = (tsi_offsets){at.source + periods.x.source, at.destination + bytes};
         }
         shuffle_period(to + run.last.destination, from + run.last.source, bytes, picks, picks_each);
     }
@@ -82,9 +87,9 @@ KERNEL void shuffle_with(const tsi_shuffle *run, int64_t picks_each) {
         for (int64_t i = 0; i < picks_each; i++) {
             held[i] = run->picks[i];
         }
-        shuffle_rows(*run, VECTOR, held, picks_each);
+        shuffle_rows(*run, VECTOR, true, held, picks_each);
     } else {
-        shuffle_rows(*run, run->periods.size, run->picks, picks_each);
+        shuffle_rows(*run, run->periods.size, false, run->picks, picks_each);
     }
 }
 
@@ -103,7 +108,7 @@ KERNEL_TARGET static void shuffle(const tsi_shuffle *run) {
         shuffle_with(run, 4);
         break;
     default:
-        shuffle_rows(*run, run->periods.size, run->picks, run->picks_each);
+        shuffle_rows(*run, run->periods.size, false, run->picks, run->picks_each);
     }
 }
 

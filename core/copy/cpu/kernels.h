@@ -24,9 +24,10 @@ static inline bool tsi_divides_lane(int64_t cell) {
      : (cell) == 8 ? function(__VA_ARGS__, 8)                                                      \
                    : function(__VA_ARGS__, TSI_LANE))
 
+/* At most its first 8 bytes. */
 TSI_INLINE uint64_t tsi_load_cell(const char *from, int64_t size) {
     uint64_t word = 0;
-    memcpy(&word, from, (size_t)size);
+    memcpy(&word, from, size < 8 ? (size_t)size : 8);
     return word;
 }
 
@@ -73,6 +74,7 @@ enum {
 typedef struct tsi_shuffle {
     tsi_cells periods;
     tsi_offsets last; /* in a row, of one more period, which ends it */
+    int64_t unit;     /* bytes of the destination by which the pattern can be shifted */
     const tsi_pick *picks;
     int64_t picks_each; /* for each vector */
     /* Period x of row y prefetches at ahead + x * ahead_x + y * ahead_y from the row's source. */

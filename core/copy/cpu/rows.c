@@ -4,11 +4,12 @@
 #include "copy/cpu/listing.h"
 
 enum {
-    LIBRARY_ROW = 4096,   /* bytes; from here on memcpy, which knows the processor, beats a loop */
-    DECODED_ROW = 256,    /* bytes */
-    FILLED_ROW = 4,       /* cells */
-    DOUBLED_ROW = 64,     /* cells */
-    SEED_BYTES = 1 << 14, /* the start of a doubled row, copied from the first-level cache */
+    LIBRARY_ROW = 4096, /* bytes; from here on memcpy, which knows the processor, beats a loop */
+    LIBRARY_REPEAT = 1 << 15, /* the same where the source stays in the first-level cache */
+    DECODED_ROW = 256,        /* bytes */
+    FILLED_ROW = 4,           /* cells */
+    DOUBLED_ROW = 64,         /* cells */
+    SEED_BYTES = 1 << 14,     /* the start of a doubled row, copied from the first-level cache */
     ROWS_AHEAD = 2,
     PREFETCH_BYTES = 4096, /* of a row; the processor takes over from there */
 };
@@ -53,8 +54,7 @@ static int64_t shortest_row(const tsi_sweep *sweep) {
     if (sweep->decoder || sweep->tuning.streaming) {
         return sweep->decoder ? DECODED_ROW : TSI_STREAMED_ROW;
     }
-    /* From the first-level cache a loop is faster still. */
-    return sweep->axes[sweep->ndim - 1].source == 0 ? 2 * SEED_BYTES : LIBRARY_ROW;
+    return sweep->axes[sweep->ndim - 1].source == 0 ? LIBRARY_REPEAT : LIBRARY_ROW;
 }
 
 bool tsi_copy_rows(tsi_sweep *sweep) {
@@ -68,7 +68,7 @@ bool tsi_copy_rows(tsi_sweep *sweep) {
 
 static void fill_rows(const tsi_sweep *sweep, const void *listing, const tsi_tile *tile) {
     const tsi_cells cells = tsi_listing_cells(listing, tile);
-    if (cells.size > 1 || tile->width < LIBRARY_ROW) {
+    if (cells.size > 1 || tile->width < LIBRARY_REPEAT) {
         sweep->tuning.kernels->fill(&cells);
         return;
     }

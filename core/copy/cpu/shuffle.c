@@ -48,6 +48,7 @@ static void shuffle_tile(const tsi_sweep *sweep, const void *method, const tsi_t
     tsi_shuffle run = {
         .periods = steps,
         .last = {last * steps.x.source, last * steps.x.destination},
+        .unit = steps.size,
         .picks = period->picks,
         .picks_each = period->picks_each,
     };

@@ -18,9 +18,6 @@ typedef struct progress {
 } progress;
 
 tsi_axis tsi_sweep_take(tsi_sweep *sweep, int32_t index) {
-    if (index < 0) {
-        return (tsi_axis){1, 0, 0};
-    }
     const tsi_axis taken = sweep->axes[index];
     for (sweep->ndim--; index < sweep->ndim; index++) {
         sweep->axes[index] = sweep->axes[index + 1];

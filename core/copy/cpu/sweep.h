@@ -57,7 +57,7 @@ typedef struct tsi_plane {
 
 void tsi_sweep_run(const tsi_sweep *sweep, const tsi_plane *plane);
 
-/* Removes an axis and returns it. For index -1 it returns an axis of extent 1. */
+/* Removes an axis and returns it. */
 tsi_axis tsi_sweep_take(tsi_sweep *sweep, int32_t index);
 
 /* Of the axes before `end`, the one with the shortest source stride other than 0, if that is
