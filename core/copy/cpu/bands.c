@@ -63,7 +63,7 @@ static outbox *outbox_of(const bands *how, int64_t thread) {
     return (outbox *)(how->outboxes + thread * ((int64_t)sizeof(outbox) + 2 * how->buffer_bytes));
 }
 
-static int64_t bytes_to_line(const char *address) {
+static int64_t bytes_to_line(char *address) {
     return (int64_t)(-(uintptr_t)address % TSI_CACHE_LINE);
 }
 

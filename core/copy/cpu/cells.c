@@ -49,7 +49,7 @@ TSI_INLINE void pack_group(char *to, const char *from, int64_t stride, int64_t s
         memcpy(to, &(fours){(uint32_t)a, (uint32_t)b, (uint32_t)c, (uint32_t)d}, TSI_LANE);
     } else {
         const uint64_t word = a | b << 8 * size | c << 16 * size | d << 24 * size;
-        memcpy(to, &word, (size_t)(GROUP * size));
+        memcpy(to, &word, size == 1 ? 4 : 8);
     }
 }
 

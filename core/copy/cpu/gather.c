@@ -6,11 +6,34 @@ enum {
     SHORT_ROW = 16, /* cells; the loop over fewer costs as much as their moves */
     SHORT_BYTES = 2 * TSI_CACHE_LINE,
     FEW_CELLS = 256,
+    BAND_CELLS = 64,        /* in a row of a band */
+    LONG_SOURCE_ROW = 1024, /* bytes */
+    PREFETCH_BYTES = 3 * TSI_CACHE_LINE,
 };
 
 static void gather_tile(const tsi_sweep *sweep, const void *listing, const tsi_tile *tile) {
     const tsi_cells cells = tsi_listing_cells(listing, tile);
     tsi_cells_move(sweep->tuning.kernels, &cells, sweep->decoder);
+}
+
+/* For rows that draw a cell from each of many source rows, far more than a processor can follow.
+ * Each band of rows uses up a line of each, and asks for a later one. */
+static void gather_in_bands(const tsi_sweep *sweep, const void *method, const tsi_tile *tile) {
+    const tsi_listing *listing = method;
+    const tsi_cells cells = tsi_listing_cells(listing, tile);
+    const int64_t stride = listing->y.source;
+    const int64_t rows = tsi_units_in(TSI_CACHE_LINE, tsi_abs(stride)) * listing->each;
+    const int64_t ahead = stride < 0 ? -PREFETCH_BYTES : PREFETCH_BYTES;
+    tsi_cells band = cells;
+    for (int64_t y = 0; y < cells.height; y += rows) {
+        band.rows = cells.rows + y;
+        band.height = tsi_min(rows, cells.height - y);
+        const uintptr_t later = (uintptr_t)(cells.source + band.rows->source) + (uintptr_t)ahead;
+        for (int64_t x = 0; x < cells.x.extent; x++) {
+            __builtin_prefetch((const void *)(later + (uintptr_t)(x * cells.x.source)), 0, 2);
+        }
+        tsi_cells_move(sweep->tuning.kernels, &band, sweep->decoder);
+    }
 }
 
 static void gather_decoded_tile(const tsi_sweep *sweep, const void *listing, const tsi_tile *tile) {
@@ -31,6 +54,12 @@ static int32_t choose_x(const tsi_sweep *sweep) {
     return chosen;
 }
 
+static bool crosses_many_rows(const tsi_listing *listing) {
+    return listing->share_lines && listing->x.extent >= BAND_CELLS / 2 &&
+           tsi_abs(listing->x.source) > LONG_SOURCE_ROW &&
+           tsi_abs(listing->y.source) <= TSI_CACHE_LINE;
+}
+
 static void run(tsi_sweep *sweep, int32_t along, tsi_tile_copier *copy_tile) {
     const int64_t cell = sweep->cell;
     const tsi_axis x = tsi_sweep_take(sweep, along);
@@ -40,7 +69,11 @@ static void run(tsi_sweep *sweep, int32_t along, tsi_tile_copier *copy_tile) {
         tsi_min(tsi_max(tsi_abs(x.source), x.destination), tsi_max(cell, TSI_CACHE_LINE));
     const int64_t width = listing.share_lines ? tsi_units_in(TSI_SHARED_BYTES, touched)
                                               : tsi_units_in(sweep->tuning.tile_bytes, cell);
-    tsi_listing_run(sweep, &listing, width, SHORT_ROW, copy_tile, &listing);
+    if (copy_tile == gather_tile && sweep->tuning.is_large && crosses_many_rows(&listing)) {
+        tsi_listing_run(sweep, &listing, BAND_CELLS, SHORT_ROW, gather_in_bands, &listing);
+    } else {
+        tsi_listing_run(sweep, &listing, width, SHORT_ROW, copy_tile, &listing);
+    }
 }
 
 /* So few that choosing a method would take longer than moving them. */
