@@ -40,11 +40,29 @@ KERNEL vector zip_high(vector a, vector b, int64_t cell) {
 
 #include "copy/cpu/any_width.h"
 
+/* Swapping the halves of each pair of bytes, of each four and of each eight reverses a scalar. */
+KERNEL void flip_lanes(char *to, const char *from, int64_t bytes, words signs, int64_t swapped) {
+    for (int64_t at = 0; at < bytes; at += VECTOR) {
+        const vector16 twos = (vector16)load(from + at);
+        const vector32 fours = (vector32)(swapped >= 2 ? twos << 8 | twos >> 8 : twos);
+        const words eights = (words)(swapped >= 4 ? fours << 16 | fours >> 16 : fours);
+        store(to + at, (vector)((swapped >= 8 ? eights << 32 | eights >> 32 : eights) ^ signs));
+    }
+}
+
+static void decode(const tsi_decoder *decoder, char *to, const char *from, int64_t bytes) {
+    const bool flips = decoder->negation == TSI_FLIP_SIGNS && !decoder->is_wide;
+    const int64_t whole = flips ? bytes / VECTOR * VECTOR : 0;
+    const words signs = {decoder->signs[0], decoder->signs[1]};
+    TSI_WITH_CONSTANT_CELL(decoder->swapped_bytes, flip_lanes, to, from, whole, signs);
+    tsi_decoder_run(decoder, to + whole, from + whole, bytes - whole);
+}
+
 const tsi_kernels tsi_portable_kernels = {
     .name = "portable",
     .vector_bytes = VECTOR,
     .move = move,
     .fill = fill,
     .transpose = transpose,
-    .decode = tsi_decoder_run,
+    .decode = decode,
 };
