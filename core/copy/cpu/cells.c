@@ -85,7 +85,14 @@ TSI_INLINE void move_cells(tsi_cells cells, const tsi_decoder *decoder, enum mov
     for (const tsi_offsets *row = cells.rows; row < cells.rows + cells.height; row++) {
         const char *from = cells.source + row->source;
         char *to = cells.destination + row->destination;
-        for (int64_t i = 0; i < cells.x.extent; i++) {
+        int64_t i = 0;
+        for (; move == TWO_PIECES && i + 1 < cells.x.extent; i += 2) {
+            move_cell(to + i * cells.x.destination, from + i * cells.x.source, cells.size, NULL,
+                      move, piece);
+            move_cell(to + (i + 1) * cells.x.destination, from + (i + 1) * cells.x.source,
+                      cells.size, NULL, move, piece);
+        }
+        for (; i < cells.x.extent; i++) {
             move_cell(to + i * cells.x.destination, from + i * cells.x.source, cells.size,
                       move == DECODED ? &local : decoder, move, piece);
         }

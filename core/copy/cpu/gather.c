@@ -4,6 +4,7 @@
 
 enum {
     SHORT_ROW = 16, /* cells; the loop over fewer costs as much as their moves */
+    TINY_ROW = 7,
     SHORT_BYTES = 2 * TSI_CACHE_LINE,
     FEW_CELLS = 256,
     BAND_CELLS = 64,        /* in a row of a band */
@@ -41,7 +42,8 @@ static void gather_decoded_tile(const tsi_sweep *sweep, const void *listing, con
     sweep->tuning.kernels->gather_decoded(&cells, sweep->decoder);
 }
 
-/* The destination's innermost axis or, if that is short, a much longer one next to it. */
+/* The destination's innermost axis or, if that is short, a much longer one next to it. Unless the
+ * source is closer along that one too, only a tiny row repays the scattered stores. */
 static int32_t choose_x(const tsi_sweep *sweep) {
     const tsi_axis *axes = sweep->axes;
     int32_t chosen = sweep->ndim - 1;
@@ -49,7 +51,11 @@ static int32_t choose_x(const tsi_sweep *sweep) {
     for (int32_t i = chosen - 1;
          i >= 0 && passed < SHORT_ROW && passed * sweep->cell <= SHORT_BYTES;
          passed *= axes[i--].extent) {
-        chosen = axes[i].extent > 2 * axes[chosen].extent ? i : chosen;
+        const bool is_closer = tsi_abs(axes[i].source) < tsi_abs(axes[chosen].source);
+        if (axes[i].extent > 2 * axes[chosen].extent &&
+            (is_closer || axes[chosen].extent < TINY_ROW)) {
+            chosen = i;
+        }
     }
     return chosen;
 }

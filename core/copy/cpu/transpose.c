@@ -59,6 +59,11 @@ static bool suits_another_method(const tsi_sweep *sweep, const tsi_runs *runs) {
     if (x->extent < FEW_CHANNELS && x->extent * cell < TSI_LANE && sweep->tuning.kernels->shuffle) {
         return true;
     }
+    /* Rows shorter than a lane leave the buffer slowly, unless they are adjacent. */
+    const bool adjacent = runs->y.count == 1 && runs->y.row_strides[0] == x->extent * cell;
+    if (x->extent * cell < TSI_LANE && !adjacent && !sweep->tuning.is_large) {
+        return true;
+    }
     /* Plain moves of large cells keep up with the kernel, until the caches fail them. */
     const bool thrashes = sweep->tuning.is_large || (rows_collide(x) && x->extent > FEW_ROWS);
     const bool is_short = tsi_min(x->extent, runs->y.extent) < SHORT_RUN;
