@@ -61,7 +61,7 @@ measure_coverage() {
 # A machine with a card may have no compiler or network, so it gets programs that are ready to run.
 gather_for_gpu() {
     mkdir -p "$1"
-    cp -R --dereference --remove-destination build/bin build/lib build/python "$1"
+    cp -R --no-dereference --remove-destination build/bin build/lib build/python "$1"
     find "$1/lib" -name '*.a' -delete
     find "$1/bin" "$1/lib" "$1/python" -type f -executable -exec strip --strip-debug {} +
     printf 'On the machine with the card, in a checkout: tests/gpu/run %s\n' "$1"
