@@ -7,8 +7,9 @@ enum {
     SMALL_PLANE = 2048,                    /* bytes */
     LONGEST_SIDE = SMALL_PLANE / TSI_LANE, /* of one that the kernel takes */
     FEW_CHANNELS = 8,
-    SHORT_RUN = 16, /* cells */
-    FEW_ROWS = 64,  /* that may collide with little harm */
+    REPAYING_ROW = 14, /* bytes */
+    SHORT_RUN = 16,    /* cells */
+    FEW_ROWS = 64,     /* that may collide with little harm */
 };
 
 /* Each row of the listing is a whole plane. */
@@ -59,9 +60,9 @@ static bool suits_another_method(const tsi_sweep *sweep, const tsi_runs *runs) {
     if (x->extent < FEW_CHANNELS && x->extent * cell < TSI_LANE && sweep->tuning.kernels->shuffle) {
         return true;
     }
-    /* Rows shorter than a lane leave the buffer slowly, unless they are adjacent. */
+    /* Tiny rows leave the buffer slowly, unless they are adjacent. */
     const bool adjacent = runs->y.count == 1 && runs->y.row_strides[0] == x->extent * cell;
-    if (x->extent * cell < TSI_LANE && !adjacent && !sweep->tuning.is_large) {
+    if (x->extent * cell < REPAYING_ROW && !adjacent && !sweep->tuning.is_large) {
         return true;
     }
     /* Plain moves of large cells keep up with the kernel, until the caches fail them. */
