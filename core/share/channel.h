@@ -23,10 +23,17 @@ typedef struct tsi_credit {
     bool announced;     /* the ledger has gone out */
 } tsi_credit;
 
+/* Whether a receiver does well to stay awake for the next message. See receive.c. */
+typedef struct tsi_pace {
+    uint16_t sleeps_due;
+    uint16_t misses;
+} tsi_pace;
+
 struct tspan_channel {
     int fd;
     int64_t max_bytes;
     tsi_cache *cache;
+    _Atomic tsi_pace pace; /* only a hint, so a lost update does no harm */
 
     /* The rest is guarded by the lock. */
     uint32_t generation;

@@ -13,6 +13,15 @@
 #define BUSY_SLICE TSI_MILLISECOND
 #define IDLE_SLICE (250 * TSI_MILLISECOND)
 
+/* Waking a sleeping process takes longer than a quick peer does to answer, so a receiver looks for
+ * a message for AWAKE before it sleeps. Once that has been in vain, as it is with a slow peer or
+ * one on the same core, it sleeps at once until some messages have come within BRISK: twice as many
+ * after each such miss in a row. Yielding would not do, since on a busy machine it costs a time
+ * slice. */
+#define AWAKE (TSI_MILLISECOND / 10)
+#define BRISK (TSI_MILLISECOND / 5)
+#define MOST_MISSES 8
+
 static int32_t read_request(const tspan_request *given, tspan_request *request,
                             tspan_error *error) {
     TSI_TRY(tsi_request_read(given, request, error));
@@ -32,6 +41,27 @@ static void put_spare(tspan_channel *channel, tsi_packet *packet) {
     channel->spare = packet;
     tsi_share_unlock();
     tsi_packets_free(other);
+}
+
+static int32_t read_socket(tspan_channel *channel, int64_t deadline, tsi_packet *packet,
+                           tspan_error *error) {
+    tsi_pace pace = atomic_load_explicit(&channel->pace, memory_order_relaxed);
+    const int64_t start = tsi_now();
+    const int64_t awake_until = pace.sleeps_due ? 0 : tsi_sooner(deadline, AWAKE);
+    const int32_t status =
+        tsi_socket_receive(channel->fd, awake_until, deadline, packet->bytes, sizeof packet->bytes,
+                           &packet->size, &packet->fds, error);
+    const int64_t waited = tsi_now() - start;
+    if (pace.sleeps_due) {
+        pace.sleeps_due -= status == TSPAN_OK && waited < BRISK;
+    } else if (waited < AWAKE) {
+        pace.misses = 0;
+    } else {
+        pace.sleeps_due = (uint16_t)(1U << pace.misses);
+        pace.misses += pace.misses < MOST_MISSES;
+    }
+    atomic_store_explicit(&channel->pace, pace, memory_order_relaxed);
+    return status;
 }
 
 /* The packet that an earlier call could not unpack, else the next from the socket. */
@@ -58,8 +88,7 @@ static int32_t next_packet(tspan_channel *channel, int64_t deadline, tsi_packet 
     if (!held) {
         packet->credited = false;
         packet->fds.count = 0;
-        status = tsi_socket_receive(channel->fd, deadline, packet->bytes, sizeof packet->bytes,
-                                    &packet->size, &packet->fds, error);
+        status = read_socket(channel, deadline, packet, error);
     }
     if (status != TSPAN_OK) {
         put_spare(channel, packet);

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <linux/sockios.h>
 #include <poll.h>
+#include <stdbool.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
@@ -154,11 +155,23 @@ static int32_t fail_read(int code, tspan_error *error) {
                                          : "");
 }
 
-int32_t tsi_socket_receive(int fd, int64_t deadline, void *bytes, int64_t capacity, int64_t *size,
-                           tsi_fds *fds, tspan_error *error) {
+static int32_t await_packet(int fd, int64_t awake_until, int64_t deadline, short *happened,
+                            tspan_error *error) {
+    for (;;) {
+        const bool stays_awake = tsi_now() < awake_until;
+        TSI_TRY(
+            tsi_socket_wait(fd, POLLIN | POLLRDHUP, stays_awake ? 0 : deadline, happened, error));
+        if (*happened || !stays_awake) {
+            return TSPAN_OK;
+        }
+    }
+}
+
+int32_t tsi_socket_receive(int fd, int64_t awake_until, int64_t deadline, void *bytes,
+                           int64_t capacity, int64_t *size, tsi_fds *fds, tspan_error *error) {
     for (;;) {
         short before = 0, after = 0;
-        TSI_TRY(tsi_socket_wait(fd, POLLIN | POLLRDHUP, deadline, &before, error));
+        TSI_TRY(await_packet(fd, awake_until, deadline, &before, error));
         if (!before) {
             return tsi_fail(error, TSPAN_TIMEOUT, "no message arrived in time");
         }

@@ -39,12 +39,13 @@ int64_t tsi_socket_backlog(int fd);
 int tsi_socket_send(int fd, const void *bytes, int64_t size, const int *fds, int32_t own,
                     int32_t count);
 
-/* Reads one packet, waiting until the deadline. `size` is its whole length, even past `capacity`.
- * A process that has no room for the descriptors gets EMFILE, and the packet stays queued;
- * or EBADMSG, if the room went while it was read. TSPAN_TIMEOUT, TSPAN_INTERRUPTED, TSPAN_CLOSED.
+/* Reads one packet, waiting until the deadline, and without sleeping until `awake_until`. `size` is
+ * its whole length, even past `capacity`. A process that has no room for the descriptors gets
+ * EMFILE, and the packet stays queued; or EBADMSG, if the room went while it was read.
+ * TSPAN_TIMEOUT, TSPAN_INTERRUPTED, TSPAN_CLOSED.
  */
-int32_t tsi_socket_receive(int fd, int64_t deadline, void *bytes, int64_t capacity, int64_t *size,
-                           tsi_fds *fds, tspan_error *error);
+int32_t tsi_socket_receive(int fd, int64_t awake_until, int64_t deadline, void *bytes,
+                           int64_t capacity, int64_t *size, tsi_fds *fds, tspan_error *error);
 
 /* Copies of the `count` descriptors in a carrier, which keeps its own. TSPAN_PROTOCOL. */
 int32_t tsi_carrier_open(int carrier, int32_t count, tsi_fds *fds, tspan_error *error);
