@@ -224,7 +224,6 @@ int main(int argc, char **argv) {
         if (seed % 3 == 2) {
             make_transposition(&copy, most_items);
         }
-        copy.encoding = copy.dtype == TSPAN_FLOAT4_E2M1FN_X2 ? 0 : copy.encoding;
         check_case(&copy, &places[pair % place_count], &places[pair / place_count % place_count],
                    choice % 2 ? tspan_stream_from_cuda(side_streams[choice / 2 % gpus])
                               : TSPAN_STREAM_UNSPECIFIED);
