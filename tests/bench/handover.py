@@ -36,6 +36,8 @@ DIRECT = {
     "arrow": "pyarrow.array(numpy.from_dlpack(x))",
 }
 
+OTHER_ROUTES = {"arrow": ["pyarrow.Array.from_dlpack(x)"]}
+
 READ_ONLY = {"jax", "tensorflow", "arrow"}
 
 # Short enough that few turns lose the processor, or the median would punish the slower rival.
@@ -100,7 +102,8 @@ def pairs(frameworks: list[str], modules: Mapping[str, Any]) -> Iterator[list[st
     for source, target in itertools.permutations(frameworks, 2):
         x = sample(source, (16,) if "arrow" in (source, target) else (4, 4), modules)
         ours = hand_over(source, target)
-        yield compare(f"{source} to {target}", ours, [DIRECT[target]], {"x": x, **modules})
+        direct = [DIRECT[target], *OTHER_ROUTES.get(target, [])]
+        yield compare(f"{source} to {target}", ours, direct, {"x": x, **modules})
 
 
 def views(frameworks: list[str], modules: Mapping[str, Any]) -> Iterator[list[str]]:
