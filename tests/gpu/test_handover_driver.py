@@ -34,8 +34,10 @@ def current_context():
 def busy_array(stream, value):
     with stream:
         array = cupy.zeros(COUNT, "float32")
+        array.fill(-1)  # the first use of this kernel outlasts the spin
         spin(stream.ptr, milliseconds=200)
         array.fill(value)
+    assert not stream.done
     return array
 
 
