@@ -5,23 +5,18 @@ its rounds. A hand-over includes its release and, for NumPy and torch, taking th
 """
 
 import os
-import subprocess
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from timing import duration, table
+from timing import duration, reported_times, table
 
 SCRIPT = Path(__file__).resolve().parents[1] / "lua" / "bench.lua"
 BUILD = Path(os.environ["TENSORSPAN_BUILD_DIR"]).resolve()
 
 
 def measure(*command: Path) -> dict[str, float]:
-    """Seconds a call, from a program that prints lines of a name, a tab and nanoseconds."""
-    environment = os.environ | {"TENSORSPAN_PYTHON": sys.executable}
-    output = subprocess.check_output(command, env=environment, text=True)
-    lines = (line.split("\t") for line in output.splitlines())
-    return {name: float(nanoseconds) * 1e-9 for name, nanoseconds in lines}
+    return reported_times(command, env=os.environ | {"TENSORSPAN_PYTHON": sys.executable})
 
 
 def calls(hosts: dict[str, dict[str, float]]) -> Iterator[list[str]]:

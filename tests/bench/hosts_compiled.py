@@ -6,14 +6,13 @@ Python's own ts.to and ts.view are timed in the same run, as the peer.
 
 import os
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 import tensorspan as ts
 import torch
-from timing import duration, race, table
+from timing import duration, race, reported_times, table
 
 ROOT = Path(__file__).parents[2]
 BUILD = Path(os.environ["TENSORSPAN_BUILD_DIR"]).resolve()
@@ -27,10 +26,7 @@ ENVIRONMENT = os.environ | {
 
 
 def measure(*command: str) -> dict[str, float]:
-    """Seconds a call, from a program that prints lines of a name, a tab and nanoseconds."""
-    output = subprocess.check_output(command, cwd=ROOT, env=ENVIRONMENT, text=True)
-    lines = (line.split("\t") for line in output.splitlines())
-    return {name: float(nanoseconds) * 1e-9 for name, nanoseconds in lines}
+    return reported_times(command, env=ENVIRONMENT, cwd=ROOT)
 
 
 def measure_python() -> dict[str, float]:

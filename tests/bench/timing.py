@@ -5,8 +5,10 @@ run and only their ratio is worth quoting.
 """
 
 import statistics
+import subprocess
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
 
 
 def race(
@@ -35,6 +37,15 @@ def race(
                 settle()
             samples[name].append((clock() - start) / calls)
     return {name: statistics.median(times[1:]) for name, times in samples.items()}
+
+
+def reported_times(
+    command: Sequence[str | Path], env: Mapping[str, str], cwd: Path | None = None
+) -> dict[str, float]:
+    """Seconds a call, from a program that prints lines of a name, a tab and nanoseconds."""
+    output = subprocess.check_output(command, cwd=cwd, env=env, text=True)
+    lines = (line.split("\t") for line in output.splitlines())
+    return {name: float(nanoseconds) * 1e-9 for name, nanoseconds in lines}
 
 
 def duration(seconds: float) -> str:

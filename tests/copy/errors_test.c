@@ -2,22 +2,17 @@
 #include <string.h>
 
 #include "shortage.h"
+#include "support/support.h"
 #include "trial.h"
 
 static float values[12] = {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12};
 static float target[12];
 
-#define AXES(...) ((const int64_t[]){__VA_ARGS__})
-
 static tspan_tensor *wrap(void *data, tspan_dtype dtype, int32_t ndim, const int64_t *shape,
                           const int64_t *strides, uint32_t flags) {
-    const tspan_buffer buffer = {sizeof buffer, ndim, data, shape, strides, .dtype = dtype};
-    const tspan_owner owner = {.size = sizeof owner, .flags = flags};
-    tspan_tensor *tensor;
-    tspan_error error;
-    cr_assert_eq(tspan_tensor_from_buffer(&buffer, &owner, &tensor, &error), TSPAN_OK, "%s",
-                 error.message);
-    return tensor;
+    return must_import(
+        BUFFER(.ndim = ndim, .data = data, .shape = shape, .strides = strides, .dtype = dtype),
+        OWNER(.flags = flags));
 }
 
 /* Copies `values` as a 2x3 array to `destination`, which lies in `target`, and releases that. */

@@ -1,5 +1,6 @@
 """The manual's pages and the code samples in them."""
 
+import os
 import re
 import subprocess
 from pathlib import Path
@@ -21,9 +22,14 @@ def pages_with(language):
     return [page for page in PAGES if samples(page, language)]
 
 
-def run(*command, cwd, env=None):
-    result = subprocess.run(command, cwd=cwd, env=env, capture_output=True, text=True, timeout=240)
+def run(*command, cwd, **variables):
+    """The output of a command that must succeed, with `variables` added to its environment."""
+    environment = os.environ | {name: str(value) for name, value in variables.items()}
+    result = subprocess.run(
+        command, cwd=cwd, env=environment, capture_output=True, text=True, timeout=240
+    )
     assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
 
 
 def run_page(page, language, interpreter, folder):

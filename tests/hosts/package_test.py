@@ -1,27 +1,19 @@
 """The Rust crate and the Julia package, each installed from an empty folder and used."""
 
 import os
-import re
 import shutil
-import subprocess
+import sys
 import uuid
 from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parents[2]
-
-
-def run(*command, cwd, **variables):
-    environment = {**os.environ, **{name: str(value) for name, value in variables.items()}}
-    result = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True)
-    assert result.returncode == 0, result.stdout + result.stderr
-    return result.stdout
+sys.path.append(str(Path(__file__).parents[1] / "docs"))
+from manual import ROOT, run, samples
 
 
 def first_sample(language):
-    page = (ROOT / f"docs/{language}.md").read_text()
-    return re.search(rf"```{language}\n(.*?)```", page, re.DOTALL)[1]
+    return samples(ROOT / f"docs/{language}.md", language)[0]
 
 
 @pytest.fixture(scope="module")

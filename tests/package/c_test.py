@@ -4,26 +4,19 @@ import json
 import os
 import re
 import shutil
-import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parents[2]
+sys.path.append(str(Path(__file__).parents[1] / "docs"))
+from manual import ROOT, run, samples
+
 BUILD = Path(os.environ["TENSORSPAN_BUILD_DIR"])
-MANUAL = (ROOT / "docs/c-api.md").read_text()
-
-
-def run(*command, cwd, **variables):
-    environment = {**os.environ, **{name: str(value) for name, value in variables.items()}}
-    result = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True)
-    assert result.returncode == 0, result.stdout + result.stderr
-    return result.stdout
 
 
 def sample(language, containing):
-    blocks = re.findall(rf"```{language}\n(.*?)```", MANUAL, re.DOTALL)
-    return next(block for block in blocks if containing in block)
+    return next(text for text in samples(ROOT / "docs/c-api.md", language) if containing in text)
 
 
 @pytest.fixture(scope="module")
