@@ -25,6 +25,8 @@ if(TENSORSPAN_TESTS)
 endif()
 
 add_subdirectory(core)
+add_subdirectory(common/support)
+add_subdirectory(common/cpython)
 tensorspan_add_folders(bridges)
 tensorspan_add_folders(bindings)
 

@@ -31,10 +31,10 @@ extern "C" {
 #endif
 
 #define TSPAN_VERSION_MAJOR 1
-#define TSPAN_VERSION_MINOR 0
+#define TSPAN_VERSION_MINOR 1
 #define TSPAN_VERSION_PATCH 0
 
-/* The running library's version, as "1.0.0". Static storage. */
+/* The running library's version, as "1.1.0". Static storage. */
 TSPAN_API const char *tspan_version(void);
 
 /* ---- Errors -------------------------------------------------------------------------------- */
@@ -53,6 +53,15 @@ TSPAN_API const char *tspan_version(void);
 #define TSPAN_CLOSED 11      /* the peer is gone */
 #define TSPAN_INTERRUPTED 12 /* a signal arrived first; call again to go on */
 #define TSPAN_PROTOCOL 13    /* the peer sent something that is not a valid message */
+
+/* Since 1.1. The `code` of a TSPAN_REFUSED that a copy would mend; of any other it is 0. */
+#define TSPAN_REASON_DEVICE 1
+#define TSPAN_REASON_ENCODING 2 /* byte-swapped, or lazily conjugated or negated */
+#define TSPAN_REASON_STRIDES 3
+#define TSPAN_REASON_ALIGNMENT 4
+#define TSPAN_REASON_READONLY 5
+#define TSPAN_REASON_NOT_SHARED 6
+#define TSPAN_REASON_FRAMEWORK 7 /* a limit that only the consumer's bridge knows */
 
 /* Caller-owned, needs no initialising, and never grows. */
 typedef struct tspan_error {
@@ -197,6 +206,10 @@ typedef struct tspan_info {
     int64_t count;       /* items */
     int64_t nbytes;      /* count * item_size */
     tspan_stream stream; /* where the memory may be used now; TSPAN_STREAM_HOST if anywhere */
+    /* Since 1.1. Whose default stream `stream` is, if it is one: `device_id`, but for pinned memory
+     * the GPU that was current when the tensor was made, or TSPAN_ANY_GPU if none was. */
+    int32_t stream_device_id;
+    int32_t reserved;
 } tspan_info;
 
 /* The description, valid while the reference is. NULL for NULL. */
@@ -217,10 +230,17 @@ TSPAN_API void tspan_tensor_release_later(tspan_tensor *tensor);
  * pending. TSPAN_DRIVER, TSPAN_CAPTURING. */
 TSPAN_API int32_t tspan_tensor_close(tspan_tensor *tensor, tspan_error *error);
 
-/* Finishes the releases that were queued or were waiting for a stream, and returns how many still
- * wait. Imports do a little of this by themselves. If `wait` is not 0, blocks for every stream that
- * is not capturing. */
+/* Finishes the releases that were queued or were waiting for a stream, and returns how many are
+ * unfinished, on any thread. Imports do a little of this by themselves. If `wait` is not 0, blocks
+ * for every stream that is not capturing, and for up to a second for other threads' release
+ * functions; it may also wait for the whole GPU, to free surplus pinned memory. */
 TSPAN_API int64_t tspan_collect(int32_t wait);
+
+/* Since 1.1. Sets the process's one function that is called when tspan_collect would free much
+ * memory, so that a program which makes no further call gets it back. NULL sets none. It runs on
+ * any thread, also in a CUDA host function, so it may only schedule the call. */
+typedef void (*tspan_collect_fn)(void);
+TSPAN_API void tspan_set_collect_callback(tspan_collect_fn callback);
 
 /* ---- Imports ------------------------------------------------------------------------------- */
 
@@ -241,6 +261,11 @@ typedef struct tspan_owner {
     tspan_stream stream;
     void *stream_context;
     void (*stream_release)(void *stream_context);
+    /* Since 1.1, and optional: for an allocator that can wait for a stream itself, as torch's can.
+     * It is called, like a release function, when a release meets a busy stream. Giving TSPAN_OK
+     * promises that the memory is not reused before all work that is on `stream` when `release`
+     * runs. The release then does not wait. `stream` lasts as long as its CUDA context. */
+    int32_t (*record_stream)(void *context, int32_t device_id, tspan_stream stream);
 } tspan_owner;
 
 /* Native memory. */
@@ -384,6 +409,12 @@ TSPAN_API int32_t tspan_tensor_copy(tspan_tensor *source, const tspan_request *r
 TSPAN_API int32_t tspan_tensor_copy_into(tspan_tensor *source, tspan_tensor *destination,
                                          tspan_stream stream, tspan_error *error);
 
+/* Since 1.1. Says that the tensor's memory is also used on the request's stream: its owner is not
+ * released until that stream has passed the last release. Orders nothing. Only the request's stream
+ * fields count, and its `device_id` if it names TSPAN_CUDA: whose default stream is meant. */
+TSPAN_API int32_t tspan_tensor_record_stream(tspan_tensor *tensor, const tspan_request *request,
+                                             tspan_error *error);
+
 /* ---- Frameworks ---------------------------------------------------------------------------- */
 
 /* A loaded plugin that knows one framework's objects. It lives as long as the process. Its
@@ -415,7 +446,8 @@ TSPAN_API int32_t tspan_bridge_import(tspan_bridge *bridge, void *object,
                                       tspan_error *error);
 
 /* tspan_tensor_require with the framework's needs added, to a new object that the caller owns. An
- * unspecified stream is the framework's current one. */
+ * unspecified stream is the framework's current one, and a copy is then made in the framework's own
+ * memory, where it has an allocator. */
 TSPAN_API int32_t tspan_bridge_export(tspan_bridge *bridge, tspan_tensor *source,
                                       const tspan_request *request, void **object,
                                       tspan_error *error);

@@ -143,10 +143,12 @@ typedef struct tspan_bridge_table {
      * `info` has the shape and type, and the device that the tensor will be on. */
     int32_t (*check)(const tspan_info *info, tspan_error *error);
 
-    /* A new object over a borrowed tensor that meets all of the above. Never copies. */
+    /* A new object over a borrowed tensor that meets all of the above. Never copies. If it gives
+     * TSPAN_REFUSED and the request allows a copy, the core tries again with one. */
     int32_t (*export_tensor)(tspan_tensor *tensor, void **object, tspan_error *error);
 
-    /* A new, writable, row-major object of this shape, type and device, on the current stream. */
+    /* A new, writable, row-major object of this shape, type and device, on the current stream.
+     * The core makes the framework's copies in it. On TSPAN_REFUSED it uses memory of its own. */
     int32_t (*allocate)(const tspan_info *info, void **object, tspan_error *error);
 
     void (*release_object)(void *object);
@@ -154,6 +156,27 @@ typedef struct tspan_bridge_table {
     /* Fills in `stream`, `context` and `release`. `info` arrives with the device that was asked
      * for, TSPAN_CUDA or unspecified; the bridge settles an unspecified type and TSPAN_ANY_GPU. */
     int32_t (*current_stream)(tspan_stream_info *info, tspan_error *error);
+
+    /* The rest is new in 1.1. */
+
+    uint32_t allocate_devices; /* TSPAN_ON_*: where `allocate` works. 0: on the CPU and CUDA */
+    uint32_t reserved;
+
+    /* Refuses to share a tensor, for a cause that a copy would mend and `needs` cannot express. */
+    int32_t (*check_sharing)(const tspan_info *info, tspan_error *error);
+
+    /* The framework cannot guard memory that it did not allocate. So when tensorspan's own GPU
+     * memory, or any pinned memory, has been exported, its release also waits for these two. */
+
+    /* Lists every stream that the framework has or will have on a GPU, none of which it may ever
+     * destroy. `count` arrives as the room in `streams`. It is called once for each GPU. */
+    int32_t (*list_streams)(int32_t device_id, tspan_stream *streams, int32_t *count,
+                            tspan_error *error);
+
+    /* For a framework that lets go of a tensor while its work on it is queued, on a stream that it
+     * does not reveal: blocks until that work is done. It guards exported GPU memory of any owner,
+     * and runs on a thread of the core's or in a tspan_collect that waits. */
+    int32_t (*synchronize)(tspan_error *error);
 } tspan_bridge_table;
 
 /* The one symbol of a plugin. It runs when the file is loaded, which may be only to ask what it

@@ -55,6 +55,10 @@ const tspan_function tsf_core_functions[] = {
     FUNCTION(tspan_tensor_close, "status(own tensor tensor, error)",
              "Orders the producer's stream after the tensor's, and drops the reference"),
     FUNCTION(tspan_collect, "i64(i32 wait)", "Finishes the releases that were queued or waiting"),
+    FUNCTION(tspan_set_collect_callback, "void(ptr<tspan_collect_fn> callback)",
+             "Sets the function that is called when collecting would free much memory"),
+    FUNCTION(tspan_tensor_record_stream, "status(tensor tensor, " REQUEST "error)",
+             "Says that a tensor's memory is also used on another stream"),
 
     FUNCTION(tspan_tensor_from_buffer, "status(ptr<tspan_buffer> buffer, " OWNER NEW_TENSOR,
              "Imports native memory"),

@@ -19,6 +19,7 @@ add_library(tensorspan_python MODULE
             functions.c
             listener.c
             module.c
+            pickle.c
             process.c
             protocols.c
             sharing.c

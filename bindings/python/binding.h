@@ -111,6 +111,9 @@ int tsp_tensor_init(PyObject *module);
 /* A Tensor, which takes over the reference, on failure too. */
 PyObject *tsp_tensor_wrap(tspan_tensor *tensor);
 
+/* The same for a request's result. It remembers the `stream=` argument if it is bound to that. */
+PyObject *tsp_tensor_wrap_result(tspan_tensor *tensor, const tspan_request *request);
+
 /* A new reference to a Tensor's handle, so that another thread may close it meanwhile. ValueError
  * if it is closed. */
 tspan_tensor *tsp_tensor_unwrap(PyObject *self);
@@ -160,10 +163,11 @@ int tsp_bridge_init(void);
 /* Adds channels, listeners and descriptors to the module. */
 int tsp_sharing_init(PyObject *module);
 
+/* ---- functions.c, pickle.c and process.c --------------------------------------------------- */
+
 PyObject *tsp_tensor_reduce(PyObject *self, PyObject *protocol);
 
-/* ---- functions.c and process.c ------------------------------------------------------------- */
-
+extern PyMethodDef tsp_pickle_functions[];
 extern PyMethodDef tsp_tensor_functions[];
 extern PyMethodDef tsp_process_functions[];
 

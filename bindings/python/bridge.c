@@ -8,7 +8,7 @@ static int32_t recognise(void *object) {
 static int32_t import_object(void *object, const tspan_request *Py_UNUSED(request),
                              tspan_tensor **tensor, tspan_error *error) {
     if (!recognise(object)) {
-        return tpy_fail(error, TSPAN_NOT_A_TENSOR, "the object is not a tensorspan.Tensor");
+        return support_fail(error, TSPAN_NOT_A_TENSOR, "the object is not a tensorspan.Tensor");
     }
     PyGILState_STATE gil;
     int32_t status = tpy_enter(&gil, error);
@@ -18,7 +18,7 @@ static int32_t import_object(void *object, const tspan_request *Py_UNUSED(reques
     tspan_tensor *handle = tspan_tensor_retain(((tsp_tensor *)object)->handle);
     PyGILState_Release(gil);
     if (handle == NULL) {
-        return tpy_fail(error, TSPAN_INVALID, "the Tensor is closed");
+        return support_fail(error, TSPAN_INVALID, "the Tensor is closed");
     }
     *tensor = handle;
     return TSPAN_OK;
@@ -59,5 +59,6 @@ int tsp_bridge_init(void) {
         PyErr_Format(PyExc_ImportError, "%s", error.message);
         return -1;
     }
+    tspan_set_collect_callback(tpy_collect_soon);
     return tpy_watch_exit() == TSPAN_OK ? 0 : -1;
 }

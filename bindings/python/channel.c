@@ -123,16 +123,6 @@ static PyObject *channel_send(PyObject *self, PyObject *const *args, Py_ssize_t 
 
 /* ---- recv and empty ------------------------------------------------------------------------ */
 
-/* A Tensor, which remembers the `stream=` argument if it is bound to that stream. */
-static PyObject *wrap_on_stream(tspan_tensor *tensor, const tspan_request *request) {
-    bool is_held = tspan_tensor_info(tensor)->stream == request->stream;
-    PyObject *result = tsp_tensor_wrap(tensor);
-    if (result != NULL && is_held) {
-        ((tsp_tensor *)result)->stream_owner = Py_XNewRef((PyObject *)request->stream_context);
-    }
-    return result;
-}
-
 typedef struct receiving {
     tspan_request request;
     tspan_message *message;
@@ -150,7 +140,7 @@ static PyObject *tensors_of(const receiving *call) {
         tspan_tensor *tensor;
         tspan_error error;
         PyObject *item = tspan_message_tensor(call->message, index, &tensor, &error) == TSPAN_OK
-                             ? wrap_on_stream(tensor, &call->request)
+                             ? tsp_tensor_wrap_result(tensor, &call->request)
                              : tsp_raise(&error);
         if (item == NULL || PyList_SetItem(list, index, item) < 0) {
             Py_CLEAR(list);
@@ -212,7 +202,7 @@ static PyObject *channel_empty(PyObject *self, PyObject *const *args, Py_ssize_t
         tsp_request_abandon(&call.request);
         return NULL;
     }
-    return wrap_on_stream(call.tensor, &call.request);
+    return tsp_tensor_wrap_result(call.tensor, &call.request);
 }
 
 /* ---- The type ------------------------------------------------------------------------------ */

@@ -65,8 +65,8 @@ tspan_bridge *tsp_bridge_of(PyObject *object) {
     PyObject *name = status == TSPAN_NOT_A_TENSOR ? PyType_GetQualName(Py_TYPE(object)) : NULL;
     const char *text = name != NULL ? PyUnicode_AsUTF8AndSize(name, NULL) : NULL;
     if (text != NULL) {
-        tpy_fail(
-            &error, status,
+        support_error_set(
+            &error, status, 0,
             "an object of type '%.200s' is not a tensor; give a framework's dense array, or an "
             "object that speaks DLPack, an array interface or the buffer protocol. "
             "`python -m tensorspan` lists the bridges",

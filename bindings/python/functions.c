@@ -14,20 +14,14 @@ static tspan_tensor *import_source(PyObject *object, PyObject *detach) {
     return tsp_import(object, &request);
 }
 
-/* Ends a call that gave `request`, with the argument `stream`, to the core. `tensor` is its result,
- * or NULL with an exception set. */
-static PyObject *finish(tspan_tensor *tensor, tspan_request *request, PyObject *stream) {
+/* Ends a call that gave `request` to the core. `tensor` is its result, or NULL with an exception.
+ */
+static PyObject *finish(tspan_tensor *tensor, tspan_request *request) {
     if (tensor == NULL) {
         tsp_request_abandon(request);
         return NULL;
     }
-    bool is_held =
-        request->stream_context != NULL && tspan_tensor_info(tensor)->stream == request->stream;
-    PyObject *result = tsp_tensor_wrap(tensor);
-    if (result != NULL && is_held) {
-        ((tsp_tensor *)result)->stream_owner = Py_XNewRef(stream);
-    }
-    return result;
+    return tsp_tensor_wrap_result(tensor, request);
 }
 
 static PyObject *function_to(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t nargs,
@@ -84,7 +78,7 @@ static PyObject *view_on_producer(PyObject *object, PyObject *producer_stream, u
         return NULL;
     }
     request.producer_stream = request.stream;
-    return finish(tsp_import(object, &request), &request, producer_stream);
+    return finish(tsp_import(object, &request), &request);
 }
 
 static PyObject *view_on(PyObject *object, PyObject *stream, uint32_t flags) {
@@ -93,7 +87,7 @@ static PyObject *view_on(PyObject *object, PyObject *stream, uint32_t flags) {
     if (stream != NULL && tsp_request_set_stream(&request, stream) < 0) {
         return NULL;
     }
-    return finish(tsp_import(object, &request), &request, stream);
+    return finish(tsp_import(object, &request), &request);
 }
 
 static PyObject *function_view(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t nargs,
@@ -135,7 +129,7 @@ static PyObject *copy_to_new(tspan_tensor *source, tspan_request *request, PyObj
     if (tspan_tensor_copy(source, request, &tensor, &error) != TSPAN_OK) {
         tsp_raise(&error);
     }
-    return finish(tensor, request, stream);
+    return finish(tensor, request);
 }
 
 static bool is_brief(const tspan_info *source, const tspan_info *destination) {
@@ -215,7 +209,7 @@ static PyObject *function_empty(PyObject *Py_UNUSED(module), PyObject *const *ar
     if (tspan_tensor_empty(shape, ndim, dtype, &request, &tensor, &error) != TSPAN_OK) {
         tsp_raise(&error);
     }
-    return finish(tensor, &request, given[STREAM]);
+    return finish(tensor, &request);
 }
 
 PyMethodDef tsp_tensor_functions[] = {

@@ -69,20 +69,15 @@ static PyObject *handle_by_protocol(PyObject *member) {
 }
 
 static PyObject *handle_of_foreign(PyObject *value) {
-    static PyObject *protocol;
-    if (protocol == NULL && (protocol = PyUnicode_InternFromString("__cuda_stream__")) == NULL) {
-        return NULL;
-    }
-    PyObject *member = PyObject_GetAttr(value, protocol);
+    PyObject *member = tpy_get_optional(value, "__cuda_stream__");
     if (member != NULL) {
         PyObject *handle = handle_by_protocol(member);
         Py_DECREF(member);
         return handle;
     }
-    if (!PyErr_ExceptionMatches(PyExc_AttributeError)) {
+    if (PyErr_Occurred()) {
         return NULL;
     }
-    PyErr_Clear();
     /* Streams from before the protocol. Memory has a `ptr` too, but cannot wait for an event. */
     if (PyObject_HasAttrString(value, "cuda_stream")) {
         return PyObject_GetAttrString(value, "cuda_stream");
@@ -189,13 +184,13 @@ static PyObject *stream_repr(PyObject *self) {
     if (info->stream < 0) {
         return PyUnicode_FromString("<tensorspan.Stream host>");
     }
+    const int gpu = info->device_id == TSPAN_ANY_GPU ? 0 : info->device_id;
     if (info->stream <= TSPAN_STREAM_PER_THREAD) {
         return PyUnicode_FromFormat("<tensorspan.Stream %s on cuda:%d>",
                                     info->stream == TSPAN_STREAM_LEGACY ? "default" : "per-thread",
-                                    info->device_id);
+                                    gpu);
     }
-    return PyUnicode_FromFormat("<tensorspan.Stream %p on cuda:%d>", (void *)info->stream,
-                                info->device_id);
+    return PyUnicode_FromFormat("<tensorspan.Stream %p on cuda:%d>", (void *)info->stream, gpu);
 }
 
 static PyObject *stream_compare(PyObject *self, PyObject *other, int operation) {

@@ -23,6 +23,15 @@ PyObject *tsp_tensor_wrap(tspan_tensor *tensor) {
     return (PyObject *)self;
 }
 
+PyObject *tsp_tensor_wrap_result(tspan_tensor *tensor, const tspan_request *request) {
+    const bool is_bound = tspan_tensor_info(tensor)->stream == request->stream;
+    PyObject *result = tsp_tensor_wrap(tensor);
+    if (result != NULL && is_bound) {
+        ((tsp_tensor *)result)->stream_owner = Py_XNewRef((PyObject *)request->stream_context);
+    }
+    return result;
+}
+
 static tspan_tensor *borrow(PyObject *self) {
     tspan_tensor *handle = ((tsp_tensor *)self)->handle;
     if (handle == NULL) {
@@ -94,10 +103,6 @@ static PyObject *tensor_attribute(PyObject *self, void *attribute) {
     return value;
 }
 
-static void release_handle(void *handle) {
-    tspan_tensor_release(handle);
-}
-
 static PyObject *tensor_stream(PyObject *object, void *Py_UNUSED(unused)) {
     tsp_tensor *self = (tsp_tensor *)object;
     const tspan_info *info = tsp_tensor_info(object);
@@ -106,7 +111,7 @@ static PyObject *tensor_stream(PyObject *object, void *Py_UNUSED(unused)) {
     }
     tspan_stream_info stream = {.size = sizeof stream,
                                 .device_type = info->device_type,
-                                .device_id = info->device_id,
+                                .device_id = info->stream_device_id,
                                 .stream = info->stream};
     /* Holding the tensor is the last resort: in a loop over empty(stream=last.stream), each tensor
      * would keep all those before it. */
@@ -115,7 +120,7 @@ static PyObject *tensor_stream(PyObject *object, void *Py_UNUSED(unused)) {
         stream.release = tpy_release;
     } else if (info->stream > TSPAN_STREAM_PER_THREAD) {
         stream.context = tspan_tensor_retain(self->handle);
-        stream.release = release_handle;
+        stream.release = tpy_release_tensor;
     }
     return tsp_stream_wrap(&stream);
 }
@@ -143,6 +148,22 @@ static PyObject *tensor_repr(PyObject *self) {
     Py_XDECREF(strides);
     tsp_release(handle);
     return text;
+}
+
+static PyObject *tensor_record_stream(PyObject *self, PyObject *stream) {
+    tspan_request request = tsp_request();
+    if (tsp_request_set_stream(&request, stream) < 0) {
+        return NULL;
+    }
+    tspan_tensor *handle = tsp_tensor_unwrap(self);
+    tspan_error error;
+    const bool recorded =
+        handle != NULL && tspan_tensor_record_stream(handle, &request, &error) == TSPAN_OK;
+    if (!recorded) {
+        tsp_request_abandon(&request);
+    }
+    tsp_release(handle);
+    return recorded ? Py_NewRef(Py_None) : handle != NULL ? tsp_raise(&error) : NULL;
 }
 
 /* ---- Closing ------------------------------------------------------------------------------- */
@@ -179,6 +200,11 @@ static PyMethodDef tensor_methods[] = {
      "close($self, /)\n--\n\n"
      "Order the producer's stream after this one's, and drop this handle.\n\n"
      "Whatever was made from the Tensor stays valid. Closing twice does nothing."},
+    {"record_stream", tensor_record_stream, METH_O,
+     "record_stream($self, stream, /)\n--\n\n"
+     "Say that the memory is also used on `stream`, which orders nothing.\n\n"
+     "Once this Tensor and all that was made from it are gone, the memory is kept until that\n"
+     "stream has finished the work that it has by then."},
     {"__enter__", tensor_enter, METH_NOARGS, "__enter__($self, /)\n--\n\n"},
     {"__exit__", tensor_close, METH_VARARGS, "__exit__($self, /, *exception)\n--\n\n"},
     {"__reduce_ex__", tsp_tensor_reduce, METH_O,

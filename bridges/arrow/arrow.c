@@ -30,10 +30,11 @@ static int32_t only_chunk(PyObject *chunked, PyObject **array, tspan_error *erro
         return TPY_RAISED;
     }
     if (count > 1) {
-        return tpy_fail(error, TSPAN_REFUSED,
-                        "the array is in %lld chunks, and a tensor is in one piece; copy them into "
-                        "one with combine_chunks()",
-                        (long long)count);
+        return support_fail(
+            error, TSPAN_REFUSED,
+            "the array is in %lld chunks, and a tensor is in one piece; copy them into "
+            "one with combine_chunks()",
+            (long long)count);
     }
     *array = count == 1 ? PyObject_CallMethod(chunked, "chunk", "i", 0)
                         : tpy_call_method(chunked, "combine_chunks");

@@ -4,6 +4,8 @@
  */
 #include "cpython.h"
 
+enum { OLDEST_GENERATION = 2 };
+
 static PyObject *array_class;
 static PyObject *pointer_class;
 static PyObject *unowned_class;
@@ -34,6 +36,33 @@ static void find_constructor_steps(void) {
     PyErr_Clear();
 }
 
+/* When its pool is exhausted, CuPy runs a full garbage collection and tries once more. Memory that
+ * waits for a stream is garbage too. */
+static PyObject *on_garbage_collection(PyObject *unused, PyObject *arguments) {
+    (void)unused;
+    PyObject *phase;
+    PyObject *details;
+    if (!PyArg_ParseTuple(arguments, "UO!", &phase, &PyDict_Type, &details)) {
+        return NULL;
+    }
+    PyObject *generation = PyDict_GetItemString(details, "generation");
+    if (generation && PyLong_AsLong(generation) == OLDEST_GENERATION) {
+        tpy_core->collect(0);
+    }
+    return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
+}
+
+static int32_t watch_garbage_collection(void) {
+    static PyMethodDef definition = {"tensorspan_collect", on_garbage_collection, METH_VARARGS,
+                                     NULL};
+    PyObject *callbacks = tpy_find("gc", "callbacks");
+    PyObject *callback = callbacks ? PyCFunction_New(&definition, NULL) : NULL;
+    const bool added = callback && PyList_Append(callbacks, callback) == 0;
+    Py_XDECREF(callback);
+    Py_XDECREF(callbacks);
+    return added ? TSPAN_OK : TPY_RAISED;
+}
+
 static int32_t load(tspan_error *error) {
     (void)error;
     bool found = (array_class = tpy_find("cupy", "ndarray")) &&
@@ -56,7 +85,7 @@ static int32_t load(tspan_error *error) {
     tpy_accessor_bind(&pointer_gpu, pointer_class);
     tpy_accessor_bind(&pointer_memory, pointer_class);
     find_constructor_steps();
-    return TSPAN_OK;
+    return watch_garbage_collection();
 }
 
 static int32_t current_stream(tspan_stream_info *info, tspan_error *error) {
@@ -78,7 +107,8 @@ static int32_t current_stream(tspan_stream_info *info, tspan_error *error) {
 static int32_t read_pointer(PyObject *pointer, tspan_buffer *place, uint32_t *flags,
                             tspan_error *error) {
     if (!PyObject_TypeCheck(pointer, (PyTypeObject *)pointer_class)) {
-        return tpy_fail(error, TSPAN_INVALID, "the CuPy array has no data; initialise it first");
+        return support_fail(error, TSPAN_INVALID,
+                            "the CuPy array has no data; initialise it first");
     }
     int64_t gpu;
     PyObject *memory;

@@ -1,2 +1,1 @@
-include(../cpython/PythonBridge.cmake)
 tensorspan_add_python_bridge(jax jax.c)

@@ -102,9 +102,10 @@ static int32_t check(const tspan_info *info, tspan_error *error) {
         return TPY_RAISED;
     }
     if (!x64) {
-        return tpy_fail(error, TSPAN_REFUSED,
-                        "JAX would narrow this 64-bit type without x64 mode; call "
-                        "jax.config.update(\"jax_enable_x64\", True), or convert the type first");
+        return support_fail(
+            error, TSPAN_REFUSED,
+            "JAX would narrow this 64-bit type without x64 mode; call "
+            "jax.config.update(\"jax_enable_x64\", True), or convert the type first");
     }
     if (needs_gpu_check(info)) {
         PyObject *devices = PyObject_CallMethod(jax, "devices", "s", "cuda");

@@ -3,7 +3,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-#include "libpython/interpreter.h"
+#include "interpreter.h"
 #include "support/failure.h"
 #include "tensorspan_bridge.h"
 

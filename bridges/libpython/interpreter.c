@@ -1,4 +1,4 @@
-#include "libpython/interpreter.h"
+#include "interpreter.h"
 
 #include <dlfcn.h>
 #include <limits.h>

@@ -4,7 +4,7 @@
 
 #include <stdbool.h>
 
-#include "libpython/probe.h"
+#include "probe.h"
 
 /* True if an interpreter is running. Its symbols are then visible to the Python bridges. */
 bool interpreter_attach(void);

@@ -1,4 +1,4 @@
-#include "libpython/probe.h"
+#include "probe.h"
 
 #include <errno.h>
 #include <fcntl.h>

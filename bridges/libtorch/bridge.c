@@ -1,7 +1,7 @@
 /* libtorch through its stable C shim, with no Python. */
 #include <stdlib.h>
 
-#include "libtorch/unwrap.h"
+#include "unwrap.h"
 
 /* A tensor's type, device and strides in torch's terms. */
 typedef struct description {

@@ -1,4 +1,4 @@
-#include "libtorch/shim.h"
+#include "shim.h"
 
 #include <dlfcn.h>
 #include <limits.h>

@@ -4,7 +4,7 @@
  * operators treat a view of the tensor's first item, and that view also keeps the storage alive
  * whatever later happens to the original.
  */
-#include "libtorch/unwrap.h"
+#include "unwrap.h"
 
 #include <inttypes.h>
 

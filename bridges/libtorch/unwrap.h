@@ -1,7 +1,7 @@
 #ifndef LIBTORCH_UNWRAP_H
 #define LIBTORCH_UNWRAP_H
 
-#include "libtorch/shim.h"
+#include "shim.h"
 
 /* The bridge's import_object. */
 int32_t unwrap(void *object, const tspan_request *request, tspan_tensor **tensor,

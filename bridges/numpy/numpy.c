@@ -45,9 +45,9 @@ static int32_t load(tspan_error *error) {
     }
     abi_major = ((unsigned (*)(void))api[API_ABI_VERSION])() >> 24;
     if (abi_major > NEWEST_ABI_MAJOR) {
-        return tpy_fail(error, TSPAN_FRAMEWORK,
-                        "this NumPy has C ABI %u, and the bridge knows 1 and 2; upgrade tensorspan",
-                        abi_major);
+        return support_fail(
+            error, TSPAN_FRAMEWORK,
+            "this NumPy has C ABI %u, and the bridge knows 1 and 2; upgrade tensorspan", abi_major);
     }
     array_type = api[API_ARRAY_TYPE];
     array_new = api[API_NEW_FROM_DESCRIPTOR];
@@ -65,8 +65,8 @@ static int32_t import_object(void *object, const tspan_request *request, tspan_t
     (void)request;
     const numpy_array *array = object;
     if (!Py_IS_TYPE((PyObject *)object, array_type) && is_masked(object)) {
-        return tpy_fail(error, TSPAN_REFUSED,
-                        "a masked array's mask would be lost; pass its filled() or its data");
+        return support_fail(error, TSPAN_REFUSED,
+                            "a masked array's mask would be lost; pass its filled() or its data");
     }
     tspan_buffer buffer = {.size = sizeof buffer};
     tspan_owner owner = {.size = sizeof owner, .context = object, .release = tpy_release};
@@ -94,7 +94,7 @@ static bool is_plain(const tspan_info *info) {
 
 static int32_t check(const tspan_info *info, tspan_error *error) {
     if (info->ndim > NUMPY_1_MAX_NDIM && abi_major < 2) {
-        return tpy_fail(error, TSPAN_REFUSED, "%d axes need NumPy 2", info->ndim);
+        return support_fail(error, TSPAN_REFUSED, "%d axes need NumPy 2", info->ndim);
     }
     PyObject *descriptor;
     return tpy_dtype_to_numpy(info->dtype, &descriptor, error);

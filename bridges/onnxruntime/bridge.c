@@ -1,6 +1,6 @@
 /* ONNX Runtime through its C API, with no Python. */
-#include "onnxruntime/model.h"
-#include "onnxruntime/value.h"
+#include "model.h"
+#include "value.h"
 
 static int32_t recognise(void *object) {
     return !handle_is_open(object);

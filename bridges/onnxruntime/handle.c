@@ -1,4 +1,4 @@
-#include "onnxruntime/handle.h"
+#include "handle.h"
 
 #include <pthread.h>
 #include <search.h>

@@ -1,4 +1,4 @@
-#include "onnxruntime/model.h"
+#include "model.h"
 
 #include <pthread.h>
 

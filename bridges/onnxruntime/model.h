@@ -2,8 +2,8 @@
 #ifndef ONNXRUNTIME_MODEL_H
 #define ONNXRUNTIME_MODEL_H
 
-#include "onnxruntime/handle.h"
-#include "onnxruntime/runtime.h"
+#include "handle.h"
+#include "runtime.h"
 
 typedef struct name_list {
     size_t count;

@@ -1,7 +1,7 @@
 #include <inttypes.h>
 
-#include "onnxruntime/model.h"
-#include "onnxruntime/value.h"
+#include "model.h"
+#include "value.h"
 
 /* A run's values. It becomes a handle if the host asks for every output. */
 typedef struct run {

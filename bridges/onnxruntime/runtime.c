@@ -1,4 +1,4 @@
-#include "onnxruntime/runtime.h"
+#include "runtime.h"
 
 #include "support/library.h"
 
@@ -21,25 +21,24 @@ OrtStatus *runtime_value_hold(const OrtValue *value, OrtValue **holder) {
     return ort->CreateValue(&value, 1, ONNX_TYPE_SEQUENCE, holder);
 }
 
-static const OrtMemoryInfo *witness_info(const OrtAllocator *allocator) {
+static const OrtMemoryInfo *probe_info(const OrtAllocator *allocator) {
     (void)allocator;
     return runtime_cpu;
 }
 
-static void witness_free(OrtAllocator *allocator, void *freed) {
+static void probe_free(OrtAllocator *allocator, void *freed) {
     (void)allocator;
     *(bool *)freed = true;
 }
 
 /* That sequences share is not documented, and every import's lifetime rests on it. */
 static int32_t holding_verify(const char *version, tspan_error *error) {
-    OrtAllocator witness = {
-        .version = RUNTIME_API_VERSION, .Free = witness_free, .Info = witness_info};
+    OrtAllocator probe = {.version = RUNTIME_API_VERSION, .Free = probe_free, .Info = probe_info};
     bool freed = false;
     OrtValue *value = NULL;
     OrtValue *holder = NULL;
     SUPPORT_TRY(runtime_check(ort->CreateTensorWithDataAndDeleterAsOrtValue(
-                                  &witness, &freed, sizeof freed, &(int64_t){1}, 1,
+                                  &probe, &freed, sizeof freed, &(int64_t){1}, 1,
                                   ONNX_TENSOR_ELEMENT_DATA_TYPE_BOOL, &value),
                               "make a tensor", error));
     const int32_t status =

@@ -1,4 +1,4 @@
-#include "onnxruntime/value.h"
+#include "value.h"
 
 #define TYPES(X)                                                                                   \
     X(FLOAT32, FLOAT)                                                                              \

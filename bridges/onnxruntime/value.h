@@ -2,7 +2,7 @@
 #ifndef ONNXRUNTIME_VALUE_H
 #define ONNXRUNTIME_VALUE_H
 
-#include "onnxruntime/runtime.h"
+#include "runtime.h"
 
 /* What a tensor must meet to be wrapped. An OrtValue has no strides. */
 #define VALUE_NEEDS (TSPAN_NEED_ROW_MAJOR | TSPAN_NEED_ITEM_ALIGNED)

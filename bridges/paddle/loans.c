@@ -11,8 +11,8 @@ typedef struct loan {
     DLManagedTensorVersioned *inner;
     tspan_tensor *tensor;
     const tspan_info *info; /* the tensor's */
-    tspan_tensor *ticket;   /* an empty tensor whose release frees the loan */
-    PyObject *witnesses[2]; /* weak references to Paddle tensors over the loan */
+    tspan_tensor *trigger;  /* an empty tensor whose release frees the loan */
+    PyObject *borrowers[2]; /* weak references to Paddle tensors over the loan */
     struct loan *next;
 } loan;
 
@@ -53,14 +53,14 @@ static void loan_end(DLManagedTensorVersioned *outer) {
     pthread_mutex_lock(&lock);
     *link_of(self->info->data) = self->next;
     pthread_mutex_unlock(&lock);
-    tpy_core->tensor_release_later(self->ticket);
+    tpy_core->tensor_release_later(self->trigger);
     tpy_collect_soon();
 }
 
 static void loan_free(void *context) {
     loan *self = context;
-    Py_XDECREF(self->witnesses[0]);
-    Py_XDECREF(self->witnesses[1]);
+    Py_XDECREF(self->borrowers[0]);
+    Py_XDECREF(self->borrowers[1]);
     self->inner->deleter(self->inner);
     tpy_core->tensor_release(self->tensor);
     free(self);
@@ -73,8 +73,7 @@ static void loan_release(void *self) {
 static int32_t loan_create(tspan_tensor *tensor, loan **created, tspan_error *error) {
     loan *self = calloc(1, sizeof *self);
     if (!self) {
-        tpy_fail(error, TSPAN_NO_MEMORY, "out of memory");
-        return TSPAN_NO_MEMORY;
+        return support_fail_memory(error, "a loan to Paddle");
     }
     int32_t status = tpy_core->tensor_to_dlpack(tensor, NULL, &self->inner, error);
     if (status != TSPAN_OK) {
@@ -84,7 +83,7 @@ static int32_t loan_create(tspan_tensor *tensor, loan **created, tspan_error *er
     const tspan_buffer nothing = {
         .size = sizeof nothing, .ndim = 1, .shape = (const int64_t[]){0}, .dtype = TSPAN_UINT8};
     const tspan_owner owner = {.size = sizeof owner, .context = self, .release = loan_release};
-    status = tpy_core->tensor_from_buffer(&nothing, &owner, &self->ticket, error);
+    status = tpy_core->tensor_from_buffer(&nothing, &owner, &self->trigger, error);
     if (status != TSPAN_OK) {
         loan_free(self);
         return status;
@@ -98,14 +97,14 @@ static int32_t loan_create(tspan_tensor *tensor, loan **created, tspan_error *er
     return TSPAN_OK;
 }
 
-/* Remembers a Paddle tensor over an address's loan, if it still has one. A missing witness only
+/* Remembers a Paddle tensor over an address's loan, if it still has one. A missing borrower only
  * means that a later export takes another way. */
-static void add_witness(const void *address, int slot, PyObject *object) {
+static void add_borrower(const void *address, int slot, PyObject *object) {
     PyObject *reference = PyWeakref_NewRef(object, NULL);
     loan *self = reference ? loan_find(address) : NULL;
     if (self) {
-        PyObject *replaced = self->witnesses[slot];
-        self->witnesses[slot] = reference;
+        PyObject *replaced = self->borrowers[slot];
+        self->borrowers[slot] = reference;
         reference = replaced;
     }
     Py_XDECREF(reference);
@@ -120,7 +119,7 @@ static int64_t span_bytes(const tspan_info *info) {
 }
 
 /* A live Paddle tensor whose allocation is a loan that covers `info`, or NULL. */
-static PyObject *find_witness(const DLPackExchangeAPI *exchange, const tspan_info *info) {
+static PyObject *find_borrower(const DLPackExchangeAPI *exchange, const tspan_info *info) {
     for (int slot = 0; slot < 2; slot++) {
         const loan *self = loan_find(info->data);
         if (!self || self->info->dtype != info->dtype || self->info->stream != info->stream ||
@@ -128,17 +127,17 @@ static PyObject *find_witness(const DLPackExchangeAPI *exchange, const tspan_inf
             span_bytes(self->info) < span_bytes(info)) {
             return NULL;
         }
-        PyObject *witness =
-            self->witnesses[slot] ? PyObject_CallNoArgs(self->witnesses[slot]) : NULL;
+        PyObject *borrower =
+            self->borrowers[slot] ? PyObject_CallNoArgs(self->borrowers[slot]) : NULL;
         /* Its user may have given it other memory since. */
         DLTensor now;
-        if (witness && witness != Py_None &&
-            exchange->dltensor_from_py_object_no_sync(witness, &now) == 0 &&
+        if (borrower && borrower != Py_None &&
+            exchange->dltensor_from_py_object_no_sync(borrower, &now) == 0 &&
             now.data == info->data && now.dtype.code == (info->dtype & 0xFFU) &&
             now.dtype.bits == info->item_size * 8) {
-            return witness;
+            return borrower;
         }
-        Py_XDECREF(witness);
+        Py_XDECREF(borrower);
         PyErr_Clear();
     }
     return NULL;
@@ -158,10 +157,6 @@ static PyObject *take_view(PyObject *base, const tspan_info *info) {
     return view;
 }
 
-static void release_tensor(void *tensor) {
-    tpy_core->tensor_release(tensor);
-}
-
 /* The bytes that a host tensor spans, as a NumPy array that holds it. */
 static int32_t export_span(tspan_tensor *tensor, void **array, tspan_error *error) {
     const tspan_info *info = tpy_core->tensor_info(tensor);
@@ -171,7 +166,8 @@ static int32_t export_span(tspan_tensor *tensor, void **array, tspan_error *erro
                                  .data = info->data,
                                  .shape = &length,
                                  .dtype = TSPAN_UINT8};
-    const tspan_owner owner = {.size = sizeof owner, .context = tensor, .release = release_tensor};
+    const tspan_owner owner = {
+        .size = sizeof owner, .context = tensor, .release = tpy_release_tensor};
     tspan_bridge *numpy;
     tspan_tensor *span;
     int32_t status = tpy_core->bridge_open("numpy", &numpy, error);
@@ -230,22 +226,23 @@ static int32_t lend_through_numpy(tspan_tensor *tensor, void **object, tspan_err
 static int32_t lend_again(const DLPackExchangeAPI *exchange, tspan_tensor *tensor, void **object,
                           tspan_error *error) {
     const tspan_info *info = tpy_core->tensor_info(tensor);
-    PyObject *witness = has_no_views(info->dtype) ? NULL : find_witness(exchange, info);
-    if (witness) {
-        int32_t status = tpy_return(take_view(tpy_call_method(witness, "detach"), info), object);
+    PyObject *borrower = has_no_views(info->dtype) ? NULL : find_borrower(exchange, info);
+    if (borrower) {
+        int32_t status = tpy_return(take_view(tpy_call_method(borrower, "detach"), info), object);
         if (status == TSPAN_OK) {
-            add_witness(info->data, 0, witness);
-            add_witness(info->data, 1, *object);
+            add_borrower(info->data, 0, borrower);
+            add_borrower(info->data, 1, *object);
         }
-        Py_DECREF(witness);
+        Py_DECREF(borrower);
         return status;
     }
     if (info->device_type != TSPAN_CUDA) {
         return lend_through_numpy(tensor, object, error);
     }
-    return tpy_fail(error, TSPAN_REFUSED,
-                    "Paddle still has an earlier tensor at this address, and cannot borrow one GPU "
-                    "address twice; drop that tensor and its views, or pass copy=True");
+    return support_fail(
+        error, TSPAN_REFUSED,
+        "Paddle still has an earlier tensor at this address, and cannot borrow one GPU "
+        "address twice; drop that tensor and its views, or pass copy=True");
 }
 
 /* An empty tensor has no memory to hold, and all of them have one address. */
@@ -277,12 +274,12 @@ int32_t paddle_lend(const DLPackExchangeAPI *exchange, tspan_tensor *tensor, voi
         return status;
     }
     if (!loan_insert(self)) {
-        tpy_core->tensor_release(self->ticket);
+        tpy_core->tensor_release(self->trigger);
         return lend_again(exchange, tensor, object, error);
     }
     status = tpy_exchange_wrap(exchange, &self->outer, object);
     if (status == TSPAN_OK) {
-        add_witness(info->data, 0, *object);
+        add_borrower(info->data, 0, *object);
     }
     return status;
 }

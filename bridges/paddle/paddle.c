@@ -25,8 +25,9 @@ static int32_t load(tspan_error *error) {
     tpy_accessor_bind(&stop_gradient, tensor_class);
     Py_DECREF(tensor_class);
     if (!exchange || !exchange->dltensor_from_py_object_no_sync) {
-        return tpy_fail(error, TSPAN_FRAMEWORK,
-                        "this Paddle has no DLPack exchange table; upgrade to Paddle 3.3 or later");
+        return support_fail(
+            error, TSPAN_FRAMEWORK,
+            "this Paddle has no DLPack exchange table; upgrade to Paddle 3.3 or later");
     }
     return tpy_take_bool(tpy_call_method(paddle, "is_compiled_with_cuda"), &built_for_cuda);
 }
@@ -41,11 +42,35 @@ static int32_t check_source(PyObject *object, const tspan_request *request, tspa
         return TPY_RAISED;
     }
     if (!dense) {
-        return tpy_fail(error, TSPAN_REFUSED,
-                        "the Paddle tensor is sparse, distributed or undefined, so it is not one "
-                        "strided block; try to_dense()");
+        return support_fail(
+            error, TSPAN_REFUSED,
+            "the Paddle tensor is sparse, distributed or undefined, so it is not one "
+            "strided block; try to_dense()");
     }
     return detached ? TSPAN_OK : tpy_refuse_gradients(error);
+}
+
+/* The GPU that Paddle is set to use, or -1. */
+static int32_t read_default_gpu(int32_t *gpu) {
+    PyObject *device = tpy_call_method(paddle, "get_device");
+    const char *name = device ? PyUnicode_AsUTF8AndSize(device, NULL) : NULL;
+    *gpu = name && strncmp(name, "gpu:", 4) == 0 ? (int32_t)strtol(name + 4, NULL, 10) : -1;
+    Py_XDECREF(device);
+    return name ? TSPAN_OK : TPY_RAISED;
+}
+
+/* A copy into pinned memory may be pending on the stream of the current GPU. */
+static int32_t find_stream(DLDevice device, tspan_owner *terms) {
+    if (!built_for_cuda || (device.device_type != kDLCUDA && device.device_type != kDLCUDAHost)) {
+        return TSPAN_OK;
+    }
+    if (device.device_type == kDLCUDAHost) {
+        SUPPORT_TRY(read_default_gpu(&device.device_id));
+    }
+    SUPPORT_TRY(
+        tpy_exchange_stream(exchange, device.device_id < 0 ? 0 : device.device_id, &terms->stream));
+    terms->stream_release = tpy_permanent(terms->stream);
+    return TSPAN_OK;
 }
 
 static int32_t import_object(void *object, const tspan_request *request, tspan_tensor **tensor,
@@ -59,23 +84,20 @@ static int32_t import_object(void *object, const tspan_request *request, tspan_t
         return tpy_catch(error, TSPAN_REFUSED, "Paddle cannot share this tensor");
     }
     tspan_owner terms = {.size = sizeof terms};
-    DLDevice device = managed->dl_tensor.device;
-    if (device.device_type == kDLCUDA && built_for_cuda) {
-        if (tpy_exchange_stream(exchange, device.device_id, &terms.stream) != TSPAN_OK) {
-            status = tpy_catch(error, TSPAN_FRAMEWORK, "paddle");
-            managed->deleter(managed);
-            return status;
-        }
-        terms.stream_release = tpy_permanent(terms.stream);
+    if (find_stream(managed->dl_tensor.device, &terms) != TSPAN_OK) {
+        status = tpy_catch(error, TSPAN_FRAMEWORK, "paddle");
+        managed->deleter(managed);
+        return status;
     }
     return tpy_import_managed(managed, &terms, tensor, error);
 }
 
 static int32_t require_gpu(tspan_error *error) {
-    return built_for_cuda ? TSPAN_OK
-                          : tpy_fail(error, TSPAN_REFUSED,
-                                     "this Paddle cannot use CUDA; install a CUDA build, or ask "
-                                     "for device=\"cpu\"");
+    return built_for_cuda
+               ? TSPAN_OK
+               : support_fail(error, TSPAN_REFUSED,
+                              "this Paddle cannot use CUDA; install a CUDA build, or ask "
+                              "for device=\"cpu\"");
 }
 
 static bool is_plain(const tspan_info *info) {
@@ -92,6 +114,12 @@ static int32_t export_tensor(tspan_tensor *tensor, void **object, tspan_error *e
 }
 
 static int32_t allocate(const tspan_info *info, void **object, tspan_error *error) {
+    bool is_eager;
+    SUPPORT_TRY(tpy_take_bool(tpy_call_method(paddle, "in_dynamic_mode"), &is_eager));
+    if (!is_eager || info->dtype == TSPAN_UINT32 || info->dtype == TSPAN_UINT64) {
+        return support_fail(error, TSPAN_REFUSED,
+                            "paddle.empty gives no memory in static mode, and none of this type");
+    }
     char name[TSPAN_NAME_SIZE];
     int32_t status = tpy_core->dtype_name(info->dtype, name, error);
     PyObject *empty = status == TSPAN_OK ? tpy_get(paddle, "empty") : NULL;
@@ -108,15 +136,6 @@ static int32_t allocate(const tspan_info *info, void **object, tspan_error *erro
     status = tpy_return(tpy_call_keywords(empty, keywords), object);
     Py_DECREF(empty);
     return status;
-}
-
-/* The GPU that Paddle is set to use, or -1. */
-static int32_t read_default_gpu(int32_t *gpu) {
-    PyObject *device = tpy_call_method(paddle, "get_device");
-    const char *name = device ? PyUnicode_AsUTF8AndSize(device, NULL) : NULL;
-    *gpu = name && strncmp(name, "gpu:", 4) == 0 ? (int32_t)strtol(name + 4, NULL, 10) : -1;
-    Py_XDECREF(device);
-    return name ? TSPAN_OK : TPY_RAISED;
 }
 
 static int32_t current_stream(tspan_stream_info *info, tspan_error *error) {

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "python/calls.h"
+#include "calls.h"
 #include "support/failure.h"
 #include "support/signals.h"
 

@@ -1,7 +1,7 @@
 /* Any Python object that speaks a tensor protocol, when no framework's bridge claims it. */
 #include "cpython.h"
 
-#include "python/calls.h"
+#include "calls.h"
 
 /* PyObject_HasAttr would print what an object's __getattr__ raises, and lose a Ctrl-C.
  * PyObject_GetAttr would spend most of an import on making AttributeErrors. */
@@ -67,11 +67,11 @@ static int32_t import_without_dlpack(PyObject *object, tspan_tensor **tensor, ts
         status = tpy_import_buffer(object, 0, tensor, error);
         status = status == TPY_RAISED ? tpy_catch(error, TSPAN_REFUSED, "the buffer") : status;
     } else if ((interface = tpy_get_optional(object, "__array_interface__")) || PyErr_Occurred()) {
-        status = tpy_import_array_interface(object, interface, 0, TSPAN_CPU, tensor, error);
+        status = tpy_import_array_interface(object, interface, 0, TSPAN_CPU, &terms, tensor, error);
     } else {
-        status = tpy_fail(error, TSPAN_NOT_A_TENSOR,
-                          "the object offers no DLPack, CUDA array interface, buffer or array "
-                          "interface");
+        status = support_fail(error, TSPAN_NOT_A_TENSOR,
+                              "the object offers no DLPack, CUDA array interface, buffer or array "
+                              "interface");
     }
     Py_XDECREF(interface);
     return status;

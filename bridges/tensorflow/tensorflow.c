@@ -53,8 +53,9 @@ static int32_t import_object(void *object, const tspan_request *request, tspan_t
         return TPY_RAISED;
     }
     if (type == DT_STRING || type == DT_RESOURCE || type == DT_VARIANT) {
-        return tpy_fail(error, TSPAN_REFUSED,
-                        "a TensorFlow tensor of strings, resources or variants holds no numbers");
+        return support_fail(
+            error, TSPAN_REFUSED,
+            "a TensorFlow tensor of strings, resources or variants holds no numbers");
     }
     PyObject *capsule = PyObject_CallFunctionObjArgs(to_dlpack, object, NULL);
     if (!capsule) {
@@ -75,17 +76,18 @@ static bool is_plain(const tspan_info *info) {
 
 static int32_t check(const tspan_info *info, tspan_error *error) {
     if (info->dtype == TSPAN_INT32) {
-        return tpy_fail(error, TSPAN_REFUSED,
-                        "TensorFlow expects int32 tensors in host memory; ask for device=\"cpu\"");
+        return support_fail(
+            error, TSPAN_REFUSED,
+            "TensorFlow expects int32 tensors in host memory; ask for device=\"cpu\"");
     }
     bool has_gpu = false;
     PyObject *list = tpy_find("tensorflow", "config.list_logical_devices");
     int32_t status = tpy_take_bool(list ? PyObject_CallFunction(list, "s", "GPU") : NULL, &has_gpu);
     Py_XDECREF(list);
     if (status == TSPAN_OK && !has_gpu) {
-        return tpy_fail(error, TSPAN_REFUSED,
-                        "this TensorFlow cannot use CUDA; install a CUDA build, or ask for "
-                        "device=\"cpu\"");
+        return support_fail(error, TSPAN_REFUSED,
+                            "this TensorFlow cannot use CUDA; install a CUDA build, or ask for "
+                            "device=\"cpu\"");
     }
     return status;
 }
@@ -116,6 +118,17 @@ static int32_t export_tensor(tspan_tensor *tensor, void **object, tspan_error *e
     return tpy_return(result, object);
 }
 
+/* TensorFlow drops a kernel's inputs as soon as it has queued the kernel. */
+static int32_t synchronize(tspan_error *error) {
+    (void)error;
+    bool ignored;
+    PyObject *sync_devices = tpy_find("tensorflow", "test.experimental.sync_devices");
+    const int32_t status =
+        tpy_take_bool(sync_devices ? PyObject_CallNoArgs(sync_devices) : NULL, &ignored);
+    Py_XDECREF(sync_devices);
+    return status;
+}
+
 static const tpy_bridge BRIDGE = {
     .table =
         {
@@ -129,6 +142,7 @@ static const tpy_bridge BRIDGE = {
             .import_object = import_object,
             .check = check,
             .export_tensor = export_tensor,
+            .synchronize = synchronize,
         },
     .class_module = "tensorflow.python.framework.ops",
     .class_name = "EagerTensor",

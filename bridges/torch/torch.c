@@ -3,7 +3,7 @@
  * The table checks nothing and its exports hold the tensor, not the storage, which `t.data = ...`
  * can swap. So the bridge makes the checks, and holds the storage.
  */
-#include "cpython.h"
+#include "allocator.h"
 
 #include <stdatomic.h>
 #include <string.h>
@@ -51,9 +51,11 @@ static int32_t load(tspan_error *error) {
     tpy_accessor_bind(&untyped_storage, tensor_class);
     Py_DECREF(tensor_class);
     if (!exchange || !exchange->dltensor_from_py_object_no_sync) {
-        return tpy_fail(error, TSPAN_FRAMEWORK,
-                        "this torch has no DLPack exchange table; upgrade to torch 2.10 or later");
+        return support_fail(
+            error, TSPAN_FRAMEWORK,
+            "this torch has no DLPack exchange table; upgrade to torch 2.10 or later");
     }
+    SUPPORT_TRY(torch_allocator_load());
     return load_cuda();
 }
 
@@ -106,7 +108,7 @@ static int32_t check_memory(PyObject *storage, const DLTensor *description, tspa
     if (start && tpy_take_address(tpy_call_method(storage, "data_ptr"), &start) != TSPAN_OK) {
         return tpy_catch(error, TSPAN_REFUSED, NO_MEMORY_BEHIND);
     }
-    return start ? TSPAN_OK : tpy_fail(error, TSPAN_REFUSED, NO_MEMORY_BEHIND);
+    return start ? TSPAN_OK : support_fail(error, TSPAN_REFUSED, NO_MEMORY_BEHIND);
 }
 
 static int32_t refuse_undescribed(tspan_error *error) {
@@ -137,7 +139,7 @@ static int32_t describe(PyObject *object, DLTensor *description, tspan_owner *ow
         return status;
     }
     if (description->device.device_type == kDLCUDA) {
-        owner->flags |= TSPAN_STREAM_ORDERED;
+        SUPPORT_TRY(torch_describe_allocator(owner));
         return tpy_exchange_stream(exchange, description->device.device_id, &owner->stream);
     }
     return get_current_device ? find_pinned(description, owner) : TSPAN_OK;
@@ -193,9 +195,9 @@ static int32_t require_gpu(tspan_error *error) {
     bool usable;
     int32_t status = start_gpu(&usable);
     if (status == TSPAN_OK && !usable) {
-        return tpy_fail(error, TSPAN_REFUSED,
-                        "this torch cannot use CUDA; install a CUDA build, or ask for "
-                        "device=\"cpu\"");
+        return support_fail(error, TSPAN_REFUSED,
+                            "this torch cannot use CUDA; install a CUDA build, or ask for "
+                            "device=\"cpu\"");
     }
     return status;
 }
@@ -216,24 +218,11 @@ static int32_t export_tensor(tspan_tensor *tensor, void **object, tspan_error *e
     return status != TSPAN_OK ? status : tpy_exchange_wrap(exchange, managed, object);
 }
 
-static void note_allocation_failure(void *error, const char *kind, const char *message) {
-    bool exhausted = strstr(message, "out of memory") || strstr(message, "can't allocate memory");
-    tpy_fail(error, exhausted ? TSPAN_NO_MEMORY : TSPAN_FRAMEWORK, "torch: %s: %s", kind, message);
-}
-
 static int32_t allocate(const tspan_info *info, void **object, tspan_error *error) {
-    DLTensor prototype = {
-        .device = {(DLDeviceType)info->device_type, info->device_id},
-        .ndim = info->ndim,
-        .dtype = {(uint8_t)info->dtype, (uint8_t)(info->dtype >> 8), (uint16_t)(info->dtype >> 16)},
-        .shape = (int64_t *)info->shape,
-    };
-    DLManagedTensorVersioned *managed = NULL;
-    error->status = TSPAN_OK;
-    if (exchange->managed_tensor_allocator(&prototype, &managed, error, note_allocation_failure)) {
-        return error->status != TSPAN_OK ? error->status : TPY_RAISED;
+    if (info->device_type == TSPAN_PINNED) {
+        SUPPORT_TRY(require_gpu(error));
     }
-    return tpy_exchange_wrap(exchange, managed, object);
+    return torch_allocate(info, object, error);
 }
 
 static int32_t current_stream(tspan_stream_info *info, tspan_error *error) {
@@ -275,6 +264,8 @@ static const tpy_bridge BRIDGE = {
             .export_tensor = export_tensor,
             .allocate = allocate,
             .current_stream = current_stream,
+            .allocate_devices = TSPAN_ON_CPU | TSPAN_ON_CUDA | TSPAN_ON_PINNED,
+            .list_streams = torch_list_streams,
         },
     .class_module = "torch",
     .class_name = "Tensor",

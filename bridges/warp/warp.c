@@ -32,137 +32,13 @@ static int32_t read_hidden_dtype(PyObject *object, PyObject *interface, tspan_dt
     return PyErr_Occurred() ? TPY_RAISED : TSPAN_OK;
 }
 
-static int32_t import_from_gpu(PyObject *object, PyObject *device, PyObject *interface,
-                               tspan_dtype dtype, tspan_tensor **tensor, tspan_error *error) {
-    tspan_stream_info stream = {.size = sizeof stream};
-    if (tpy_take_stream(tpy_get(device, "stream"), "cuda_stream", &stream) != TSPAN_OK) {
-        return TPY_RAISED;
-    }
-    const tspan_owner terms = {.size = sizeof terms,
-                               .stream = stream.stream,
-                               .stream_context = stream.context,
-                               .stream_release = stream.release};
-    int32_t status = tpy_import_cai(object, interface, dtype, &terms, tensor, error);
-    if (status != TSPAN_OK) {
-        Py_XDECREF((PyObject *)stream.context);
-    }
-    return status;
-}
-
-static int32_t import_object(void *object, const tspan_request *request, tspan_tensor **tensor,
-                             tspan_error *error) {
-    bool needs_gradients;
-    bool pinned;
-    if (tpy_take_bool(tpy_get(object, "requires_grad"), &needs_gradients) != TSPAN_OK ||
-        tpy_take_bool(tpy_get(object, "pinned"), &pinned) != TSPAN_OK) {
-        return TPY_RAISED;
-    }
-    if (needs_gradients && !(request->flags & TSPAN_DETACH)) {
-        return tpy_refuse_gradients(error);
-    }
-    bool on_gpu = false;
-    tspan_dtype dtype = 0;
-    PyObject *device = tpy_get(object, "device");
-    PyObject *interface = NULL;
-    if (tpy_take_bool(tpy_get(device, "is_cuda"), &on_gpu) == TSPAN_OK) {
-        interface = tpy_get(object, on_gpu ? "__cuda_array_interface__" : "__array_interface__");
-    }
-    int32_t status = interface ? read_hidden_dtype(object, interface, &dtype) : TPY_RAISED;
-    if (status == TSPAN_OK) {
-        status = on_gpu
-                     ? import_from_gpu(object, device, interface, dtype, tensor, error)
-                     : tpy_import_array_interface(object, interface, dtype,
-                                                  pinned ? TSPAN_PINNED : TSPAN_CPU, tensor, error);
-    }
-    Py_XDECREF(interface);
-    Py_XDECREF(device);
-    return status;
-}
-
 static int32_t require_gpu(tspan_error *error) {
     bool usable;
     int32_t status = tpy_take_bool(tpy_call_method(warp, "is_cuda_available"), &usable);
     if (status == TSPAN_OK && !usable) {
-        return tpy_fail(error, TSPAN_REFUSED, "Warp has found no GPU; ask for device=\"cpu\"");
+        return support_fail(error, TSPAN_REFUSED, "Warp has found no GPU; ask for device=\"cpu\"");
     }
     return status;
-}
-
-static bool fits_warp(const tspan_info *info) {
-    bool fits = info->ndim > 0;
-    for (int32_t axis = 0; axis < info->ndim; axis++) {
-        fits = fits && info->shape[axis] <= INT32_MAX;
-    }
-    return fits;
-}
-
-static bool is_plain(const tspan_info *info) {
-    return info->device_type != TSPAN_CUDA && fits_warp(info);
-}
-
-static int32_t check(const tspan_info *info, tspan_error *error) {
-    if (!fits_warp(info)) {
-        return tpy_fail(
-            error, TSPAN_REFUSED,
-            "a Warp array has 1 to 4 axes, each shorter than 2**31; reshape the tensor");
-    }
-    return require_gpu(error);
-}
-
-/* The keywords that Warp's constructor and warp.empty have in common. */
-static PyObject *make_keywords(const tspan_info *info) {
-    char name[TSPAN_NAME_SIZE] = "";
-    tpy_core->dtype_name(info->dtype, name, NULL);
-    PyObject *dtype = tpy_get_path(warp, name);
-    if (!dtype) {
-        return NULL;
-    }
-    PyObject *device = info->device_type == TSPAN_CUDA
-                           ? PyUnicode_FromFormat("cuda:%d", info->device_id)
-                           : Py_XNewRef(tpy_name("cpu"));
-    return Py_BuildValue("{ONONON}", tpy_name("dtype"), dtype, tpy_name("device"), device,
-                         tpy_name("shape"), tpy_tuple_of(info->shape, info->ndim));
-}
-
-/* Takes `value`. */
-static bool add_keyword(PyObject *keywords, const char *name, PyObject *value) {
-    PyObject *key = value ? tpy_name(name) : NULL;
-    bool added = key && PyDict_SetItem(keywords, key, value) == 0;
-    Py_XDECREF(value);
-    return added;
-}
-
-static int32_t export_tensor(tspan_tensor *tensor, void **object, tspan_error *error) {
-    const tspan_info *info = tpy_core->tensor_info(tensor);
-    for (int32_t axis = 0; axis < info->ndim; axis++) {
-        if (info->shape[axis] > 1 && info->count > 0 &&
-            (info->strides[axis] > INT32_MAX || info->strides[axis] < INT32_MIN)) {
-            return tpy_fail(error, TSPAN_REFUSED,
-                            "the stride of axis %d does not fit Warp's 32 bits; reshape the tensor",
-                            axis);
-        }
-    }
-    PyObject *keywords = make_keywords(info);
-    bool complete = keywords && add_keyword(keywords, "ptr", PyLong_FromVoidPtr(info->data)) &&
-                    ((info->flags & TSPAN_ROW_MAJOR) ||
-                     add_keyword(keywords, "strides", tpy_tuple_of(info->strides, info->ndim)));
-    PyObject *array = tpy_call_keywords(complete ? array_class : NULL, keywords);
-    /* Every view of a Warp array refers to the array that it was made from. */
-    PyObject *keeper = array ? tpy_keeper_of(tensor) : NULL;
-    PyObject *name = keeper ? tpy_name("_tensorspan_keeper") : NULL;
-    if (!name || PyObject_SetAttr(array, name, keeper) != 0) {
-        Py_CLEAR(array);
-    }
-    Py_XDECREF(keeper);
-    return tpy_return(array, object);
-}
-
-static int32_t allocate(const tspan_info *info, void **object, tspan_error *error) {
-    (void)error;
-    PyObject *empty = tpy_get(warp, "empty");
-    PyObject *array = empty ? tpy_call_keywords(empty, make_keywords(info)) : NULL;
-    Py_XDECREF(empty);
-    return tpy_return(array, object);
 }
 
 static PyObject *find_device(const tspan_stream_info *info) {
@@ -192,6 +68,153 @@ static int32_t current_stream(tspan_stream_info *info, tspan_error *error) {
     return status;
 }
 
+/* Work on a GPU array is on its device's stream. A copy into a pinned one may be pending on the
+ * stream of the current GPU. */
+static int32_t find_stream(PyObject *device, bool on_gpu, bool pinned, tspan_stream_info *stream,
+                           tspan_error *error) {
+    if (on_gpu) {
+        return tpy_take_stream(tpy_get(device, "stream"), "cuda_stream", stream);
+    }
+    const int32_t status = pinned ? current_stream(stream, error) : TSPAN_OK;
+    return status == TSPAN_REFUSED ? TSPAN_OK : status;
+}
+
+static int32_t import_interface(PyObject *object, PyObject *device, bool on_gpu, bool pinned,
+                                PyObject *interface, tspan_tensor **tensor, tspan_error *error) {
+    tspan_dtype dtype;
+    tspan_stream_info stream = {sizeof stream, TSPAN_CUDA, .device_id = TSPAN_ANY_GPU};
+    SUPPORT_TRY(read_hidden_dtype(object, interface, &dtype));
+    SUPPORT_TRY(find_stream(device, on_gpu, pinned, &stream, error));
+    const tspan_owner terms = {.size = sizeof terms,
+                               .stream = stream.stream,
+                               .stream_context = stream.context,
+                               .stream_release = stream.release};
+    const int32_t status = on_gpu ? tpy_import_cai(object, interface, dtype, &terms, tensor, error)
+                                  : tpy_import_array_interface(object, interface, dtype,
+                                                               pinned ? TSPAN_PINNED : TSPAN_CPU,
+                                                               &terms, tensor, error);
+    if (status != TSPAN_OK) {
+        Py_XDECREF((PyObject *)stream.context);
+    }
+    return status;
+}
+
+static int32_t import_object(void *object, const tspan_request *request, tspan_tensor **tensor,
+                             tspan_error *error) {
+    bool needs_gradients;
+    bool pinned;
+    if (tpy_take_bool(tpy_get(object, "requires_grad"), &needs_gradients) != TSPAN_OK ||
+        tpy_take_bool(tpy_get(object, "pinned"), &pinned) != TSPAN_OK) {
+        return TPY_RAISED;
+    }
+    if (needs_gradients && !(request->flags & TSPAN_DETACH)) {
+        return tpy_refuse_gradients(error);
+    }
+    bool on_gpu = false;
+    PyObject *device = tpy_get(object, "device");
+    PyObject *interface = NULL;
+    if (tpy_take_bool(tpy_get(device, "is_cuda"), &on_gpu) == TSPAN_OK) {
+        interface = tpy_get(object, on_gpu ? "__cuda_array_interface__" : "__array_interface__");
+    }
+    const int32_t status =
+        interface ? import_interface(object, device, on_gpu, pinned, interface, tensor, error)
+                  : TPY_RAISED;
+    Py_XDECREF(interface);
+    Py_XDECREF(device);
+    return status;
+}
+
+/* Its extents and strides are 32 bits wide. If a row-major copy's would not fit, nothing helps. */
+static bool fits_warp(const tspan_info *info) {
+    bool fits = info->ndim > 0;
+    int64_t stride = info->nbytes;
+    for (int32_t axis = 0; axis < info->ndim; axis++) {
+        stride = info->count > 0 ? stride / info->shape[axis] : 0;
+        fits = fits && info->shape[axis] <= INT32_MAX &&
+               (info->shape[axis] < 2 || stride <= INT32_MAX);
+    }
+    return fits;
+}
+
+static bool is_plain(const tspan_info *info) {
+    return info->device_type != TSPAN_CUDA && fits_warp(info);
+}
+
+static int32_t check(const tspan_info *info, tspan_error *error) {
+    if (!fits_warp(info)) {
+        return support_fail(
+            error, TSPAN_REFUSED,
+            "a Warp array has 1 to 4 axes, each shorter than 2**31 and with a stride below 2**31 "
+            "bytes; reshape the tensor");
+    }
+    return require_gpu(error);
+}
+
+/* The keywords that Warp's constructor and warp.empty have in common. */
+static PyObject *make_keywords(const tspan_info *info) {
+    char name[TSPAN_NAME_SIZE] = "";
+    tpy_core->dtype_name(info->dtype, name, NULL);
+    PyObject *dtype = tpy_get_path(warp, name);
+    if (!dtype) {
+        return NULL;
+    }
+    PyObject *device = info->device_type == TSPAN_CUDA
+                           ? PyUnicode_FromFormat("cuda:%d", info->device_id)
+                           : Py_XNewRef(tpy_name("cpu"));
+    return Py_BuildValue("{ONONON}", tpy_name("dtype"), dtype, tpy_name("device"), device,
+                         tpy_name("shape"), tpy_tuple_of(info->shape, info->ndim));
+}
+
+/* Takes `value`. */
+static bool add_keyword(PyObject *keywords, const char *name, PyObject *value) {
+    PyObject *key = value ? tpy_name(name) : NULL;
+    bool added = key && PyDict_SetItem(keywords, key, value) == 0;
+    Py_XDECREF(value);
+    return added;
+}
+
+static int32_t check_sharing(const tspan_info *info, tspan_error *error) {
+    for (int32_t axis = 0; axis < info->ndim; axis++) {
+        if (info->shape[axis] > 1 && info->count > 0 &&
+            (info->strides[axis] > INT32_MAX || info->strides[axis] < INT32_MIN)) {
+            return support_fail(error, TSPAN_REFUSED,
+                                "the stride of axis %d does not fit Warp's 32 bits", axis);
+        }
+    }
+    return TSPAN_OK;
+}
+
+static int32_t export_tensor(tspan_tensor *tensor, void **object, tspan_error *error) {
+    (void)error;
+    const tspan_info *info = tpy_core->tensor_info(tensor);
+    PyObject *keywords = make_keywords(info);
+    bool complete = keywords && add_keyword(keywords, "ptr", PyLong_FromVoidPtr(info->data)) &&
+                    ((info->flags & TSPAN_ROW_MAJOR) ||
+                     add_keyword(keywords, "strides", tpy_tuple_of(info->strides, info->ndim)));
+    PyObject *array = tpy_call_keywords(complete ? array_class : NULL, keywords);
+    /* Every view of a Warp array refers to the array that it was made from. */
+    PyObject *keeper = array ? tpy_keeper_of(tensor) : NULL;
+    PyObject *name = keeper ? tpy_name("_tensorspan_keeper") : NULL;
+    if (!name || PyObject_SetAttr(array, name, keeper) != 0) {
+        Py_CLEAR(array);
+    }
+    Py_XDECREF(keeper);
+    return tpy_return(array, object);
+}
+
+static int32_t allocate(const tspan_info *info, void **object, tspan_error *error) {
+    const bool pinned = info->device_type == TSPAN_PINNED;
+    if (pinned) {
+        SUPPORT_TRY(require_gpu(error));
+    }
+    PyObject *empty = tpy_get(warp, "empty");
+    PyObject *keywords = empty ? make_keywords(info) : NULL;
+    const bool complete = keywords && add_keyword(keywords, "pinned", PyBool_FromLong(pinned));
+    PyObject *array = tpy_call_keywords(complete ? empty : NULL, keywords);
+    Py_XDECREF(empty);
+    return tpy_return(array, object);
+}
+
 static const tspan_dtype DTYPES[] = {
     TSPAN_FLOAT32, TSPAN_FLOAT64,
     TSPAN_FLOAT16, TSPAN_BFLOAT16,
@@ -216,6 +239,8 @@ static const tpy_bridge BRIDGE = {
             .export_tensor = export_tensor,
             .allocate = allocate,
             .current_stream = current_stream,
+            .allocate_devices = TSPAN_ON_CPU | TSPAN_ON_CUDA | TSPAN_ON_PINNED,
+            .check_sharing = check_sharing,
         },
     .class_module = "warp",
     .class_name = "array",

@@ -19,11 +19,20 @@
 /* Ends the message of every refusal that a copy would mend. */
 #define TSI_ALLOW_A_COPY "allow a copy with copy=None (TSPAN_COPY_IF_NEEDED in C)"
 
+/* A name by value, for messages. */
+typedef struct tsi_name {
+    char text[TSPAN_NAME_SIZE];
+} tsi_name;
+
 __attribute__((cold, format(printf, 4, 5))) void
 tsi_error_set(tspan_error *error, int32_t status, int32_t code, const char *format, ...);
 
 /* A macro, so that compilers and analysers see which status comes back. */
 #define tsi_fail(error, status, ...) (tsi_error_set((error), (status), 0, __VA_ARGS__), (status))
+
+/* A refusal that a copy would mend, with its TSPAN_REASON_*. */
+#define tsi_refuse(error, reason, ...)                                                             \
+    (tsi_error_set((error), TSPAN_REFUSED, (reason), __VA_ARGS__), TSPAN_REFUSED)
 
 #define tsi_fail_null(error, argument) tsi_fail(error, TSPAN_INVALID, "`%s` is NULL", argument)
 #define tsi_fail_memory(error, what) tsi_fail(error, TSPAN_NO_MEMORY, "out of memory for %s", what)

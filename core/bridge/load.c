@@ -6,7 +6,6 @@
 
 #include "base/sized.h"
 #include "bridge/bridge.h"
-#include "convert/request.h"
 
 #define ALL_DEVICES (TSPAN_ON_CPU | TSPAN_ON_CUDA | TSPAN_ON_PINNED | TSPAN_ON_MANAGED)
 
@@ -41,6 +40,8 @@ static const char *find_bad_field(const tspan_bridge_table *table) {
         {"functions", has_whole_functions(table)},
         {"current_stream", table->current_stream || table->streams != TSPAN_STREAMS_CURRENT},
         {"allocate", !table->allocate || (table->import_object && table->release_object)},
+        {"allocate_devices", !(table->allocate_devices & ~ALL_DEVICES)},
+        {"reserved", table->reserved == 0},
     };
     for (size_t i = 0; i < sizeof fields / sizeof *fields; i++) {
         if (!fields[i].is_valid) {

@@ -1,7 +1,3 @@
-# The planner, the public call, and copies within host memory.
-target_sources(tensorspan_objects PRIVATE decode.c host.c into.c overlap.c plan.c threads.c)
-
-# Allocation, and the routes between places.
-target_sources(tensorspan_objects PRIVATE allocate.c route.c)
+target_sources(tensorspan_objects PRIVATE decode.c host.c into.c overlap.c plan.c route.c threads.c)
 add_subdirectory(cpu)
 add_subdirectory(gpu)

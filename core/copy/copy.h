@@ -1,22 +1,23 @@
-/* The library's own memory, and copies between any two tensors. */
+/* Step three of a hand-over: a copy between any two tensors. */
 #ifndef TSI_COPY_COPY_H
 #define TSI_COPY_COPY_H
 
 #include "tensor/tensor.h"
 
-#define TSI_ALIGNMENT 256
+/* Two tensors with equal shapes and types, at least one item, and no byte in common. The
+ * destination is writable, has no encoding, and has no two items at one address. Both are borrowed.
+ */
+typedef struct tsi_copy_job {
+    tspan_tensor *source;
+    tspan_tensor *destination;
+    tspan_stream stream; /* a CUDA stream if either side is on a GPU, else TSPAN_STREAM_HOST */
+} tsi_copy_job;
 
-/* A root over new, private, row-major memory with the shape, type and device of `layout`, which
- * tsi_layout_nbytes has passed and found to take `nbytes`, more than 0. `stream` outlives the
- * tensor, and is TSPAN_STREAM_HOST for CPU and pinned memory. */
-int32_t tsi_allocate(const tspan_buffer *layout, int64_t nbytes, tspan_stream stream,
-                     tspan_tensor **tensor, tspan_error *error);
+/* Applies the source's encoding. A copy that involves the host is complete on return. Any other is
+ * queued, and the job sees to it that neither tensor's memory is released before it has run. */
+int32_t tsi_copy(const tsi_copy_job *job, tspan_error *error);
 
-/* tspan_tensor_copy_into, after its arguments have passed: equal shapes and types, at least one
- * item, a writable destination with no encoding and no two items at one address, and no overlap
- * between the two. Applies the source's encoding. `stream` is a CUDA stream if either side is on a
- * GPU, and TSPAN_STREAM_HOST if not. */
-int32_t tsi_copy(tspan_tensor *source, tspan_tensor *destination, tspan_stream stream,
-                 tspan_error *error);
+/* tsi_copy when at least one side is CUDA or managed memory. A build without cuda.h has a stub. */
+int32_t tsi_gpu_copy(const tsi_copy_job *job, tspan_error *error);
 
 #endif

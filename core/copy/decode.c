@@ -5,8 +5,8 @@
 
 #include "tensor/dtype.h"
 
-static enum tsi_negation negation_of(uint32_t code) {
-    switch (code) {
+enum tsi_negation tsi_negation_of(tspan_dtype dtype) {
+    switch (tsi_dtype_code(dtype)) {
     case kDLInt:
     case kDLUInt:
         return TSI_SUBTRACT_FROM_ZERO;
@@ -29,7 +29,7 @@ void tsi_decoder_make(tspan_dtype dtype, uint32_t encoding, tsi_decoder *decoder
     const int32_t bits = tsi_dtype_bits(dtype) / (code == kDLComplex ? 2 : 1);
     *decoder = (tsi_decoder){
         .swapped_bytes = encoding & TSPAN_BYTESWAPPED ? bits / 8 : 1,
-        .negation = encoding & TSPAN_NEGATED ? negation_of(code) : TSI_FLIP_SIGNS,
+        .negation = encoding & TSPAN_NEGATED ? tsi_negation_of(dtype) : TSI_FLIP_SIGNS,
         .is_wide = bits > 64,
     };
     for (uint32_t scalar = 0, top = bits - 1; top < 128; scalar++, top += bits) {

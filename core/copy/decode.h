@@ -4,15 +4,12 @@
 
 #include <stdbool.h>
 
+#include "copy/gpu/kernels/arguments.h" /* for enum tsi_negation, which the kernels share */
 #include "tensorspan.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "sign bits are found by position");
 
-enum tsi_negation {
-    TSI_FLIP_SIGNS,
-    TSI_FLIP_NONZERO_SIGNS, /* the fnuz types, whose "minus zero" is their NaN */
-    TSI_SUBTRACT_FROM_ZERO,
-};
+enum tsi_negation tsi_negation_of(tspan_dtype dtype);
 
 /* A scalar is an integer, a real number, or one part of a complex number. */
 typedef struct tsi_decoder {

@@ -5,17 +5,16 @@
 #include "base/error.h"
 #include "copy/copy.h"
 #include "copy/overlap.h"
+#include "memory/allocate.h"
 #include "stream/order.h"
+#include "tensor/dtype.h"
 
 static int32_t check_match(const tspan_info *from, const tspan_info *to, tspan_error *error) {
     if (from->dtype != to->dtype) {
-        char names[2][TSPAN_NAME_SIZE];
-        TSI_TRY(tspan_dtype_name(from->dtype, names[0], error));
-        TSI_TRY(tspan_dtype_name(to->dtype, names[1], error));
         return tsi_fail(error, TSPAN_INVALID,
                         "the source's type is %s and the destination's is %s; a copy never "
                         "converts, so give a destination of the same type",
-                        names[0], names[1]);
+                        TSI_DTYPE(from->dtype), TSI_DTYPE(to->dtype));
     }
     if (from->ndim != to->ndim) {
         return tsi_fail(error, TSPAN_INVALID,
@@ -98,12 +97,14 @@ static int32_t copy_overlapping(tspan_tensor *source, tspan_tensor *destination,
                                  .device_type = on_host ? TSPAN_CPU : TSPAN_CUDA,
                                  .device_id = on_host ? 0 : to->device_id};
     tspan_tensor *temporary;
-    TSI_TRY(
-        tsi_allocate(&layout, to->nbytes, on_host ? TSPAN_STREAM_HOST : stream, &temporary, error));
+    const tsi_allocation wanted = {layout, to->nbytes, on_host ? TSPAN_STREAM_HOST : stream};
+    TSI_TRY(tsi_allocate(&tsi_private_allocator, &wanted, NULL, &temporary, error));
     const tspan_info *between = &temporary->info;
-    int32_t status = tsi_copy(source, temporary, choose_stream(from, between, stream), error);
+    int32_t status =
+        tsi_copy(&(tsi_copy_job){source, temporary, choose_stream(from, between, stream)}, error);
     if (status == TSPAN_OK) {
-        status = tsi_copy(temporary, destination, choose_stream(between, to, stream), error);
+        status = tsi_copy(
+            &(tsi_copy_job){temporary, destination, choose_stream(between, to, stream)}, error);
     }
     tspan_tensor_release(temporary);
     return status;
@@ -124,12 +125,12 @@ int32_t tspan_tensor_copy_into(tspan_tensor *source, tspan_tensor *destination, 
     }
     const tspan_stream chosen = choose_stream(from, to, stream);
     TSI_TRY(tsi_overlap_between(from, to) == TSI_DISJOINT
-                ? tsi_copy(source, destination, chosen, error)
+                ? tsi_copy(&(tsi_copy_job){source, destination, chosen}, error)
                 : copy_overlapping(source, destination, chosen, error));
 
     /* The caller will use the result on no stream, so it has to be complete. */
     if (stream == TSPAN_STREAM_HOST && !tsi_is_host(to->device_type)) {
-        return tsi_order_host((tsi_site){to->device_id, to->data, chosen}, NULL, error);
+        return tsi_order_host((tsi_stream_ref){to->device_id, to->data, chosen}, NULL, error);
     }
     return TSPAN_OK;
 }

@@ -30,16 +30,12 @@ static void merge_axes(tsi_plan *plan) {
     plan->ndim = kept;
 }
 
-void tsi_plan_make(const tspan_info *source, const tspan_info *destination, tsi_plan *plan) {
-    plan->source = source->data;
-    plan->destination = destination->data;
-    plan->item_size = source->item_size;
-    plan->count = source->count;
-    plan->dtype = source->dtype;
-    plan->encoding = source->flags & TSI_ENCODING;
+/* In place: each axis is read before the sorted ones can have grown over it. */
+void tsi_plan_tidy(tsi_plan *plan) {
+    const int32_t ndim = plan->ndim;
     plan->ndim = 0;
-    for (int32_t i = 0; i < source->ndim; i++) {
-        tsi_axis axis = {source->shape[i], source->strides[i], destination->strides[i]};
+    for (int32_t i = 0; i < ndim; i++) {
+        tsi_axis axis = plan->axes[i];
         if (axis.extent == 1) {
             continue;
         }
@@ -52,4 +48,18 @@ void tsi_plan_make(const tspan_info *source, const tspan_info *destination, tsi_
         insert_sorted(plan, axis);
     }
     merge_axes(plan);
+}
+
+void tsi_plan_make(const tspan_info *source, const tspan_info *destination, tsi_plan *plan) {
+    plan->source = source->data;
+    plan->destination = destination->data;
+    plan->item_size = source->item_size;
+    plan->count = source->count;
+    plan->dtype = source->dtype;
+    plan->encoding = source->flags & TSI_ENCODING;
+    plan->ndim = source->ndim;
+    for (int32_t i = 0; i < source->ndim; i++) {
+        plan->axes[i] = (tsi_axis){source->shape[i], source->strides[i], destination->strides[i]};
+    }
+    tsi_plan_tidy(plan);
 }

@@ -27,4 +27,7 @@ typedef struct tsi_plan {
 /* Plans a copy between descriptions of one shape and type with at least one item. */
 void tsi_plan_make(const tspan_info *source, const tspan_info *destination, tsi_plan *plan);
 
+/* Brings a plan whose axes were changed back to that form. */
+void tsi_plan_tidy(tsi_plan *plan);
+
 #endif

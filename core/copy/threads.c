@@ -2,12 +2,12 @@
 
 #include <pthread.h>
 #include <sched.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <unistd.h>
 
 #include "base/options.h"
+#include "base/thread.h"
 
 /* More would gain nothing: memory is saturated long before. */
 enum { MOST_WORKERS = 63 };
@@ -113,21 +113,10 @@ static void *worker_main(void *unused) {
     return unused;
 }
 
-/* Workers inherit a mask that leaves the host's signals to the host's threads. Faults stay open: a
- * blocked one would end the process without running the host's handler. */
 static void start_workers(int32_t wanted) {
-    sigset_t blocked;
-    sigset_t previous;
-    sigfillset(&blocked);
-    sigdelset(&blocked, SIGSEGV);
-    sigdelset(&blocked, SIGBUS);
-    pthread_sigmask(SIG_SETMASK, &blocked, &previous);
-    pthread_t thread;
-    while (pool.workers < wanted && pthread_create(&thread, NULL, worker_main, NULL) == 0) {
-        pthread_detach(thread);
+    while (pool.workers < wanted && tsi_thread_start(worker_main, NULL)) {
         pool.workers++;
     }
-    pthread_sigmask(SIG_SETMASK, &previous, NULL);
 }
 
 static void post(job *work) {

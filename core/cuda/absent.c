@@ -19,20 +19,12 @@ int32_t tsi_gpu_current(int32_t *device_id, tspan_error *error) {
     return tsi_gpu_absent(error);
 }
 
-int32_t tsi_gpu_query(tsi_site site, bool *idle, tspan_error *error) {
-    return tsi_gpu_absent(error);
+int32_t tsi_gpu_of_thread(void) {
+    return TSPAN_ANY_GPU;
 }
 
-int32_t tsi_gpu_wait(tsi_site site, tspan_error *error) {
-    return tsi_gpu_absent(error);
-}
-
-int32_t tsi_gpu_order(tsi_site consumer, tsi_site producer, tspan_error *error) {
-    return tsi_gpu_absent(error);
-}
-
-enum tsi_progress tsi_gpu_progress(tsi_site site, tsi_event **event, bool wait) {
-    return TSI_PASSED;
+bool tsi_gpu_lacks_concurrent_managed_access(int32_t device_id) {
+    return false;
 }
 
 int32_t tsi_gpu_census(int32_t *driver_version, int32_t *count, tspan_error *error) {
@@ -41,4 +33,36 @@ int32_t tsi_gpu_census(int32_t *driver_version, int32_t *count, tspan_error *err
 
 int32_t tsi_gpu_describe(int32_t device_id, tsi_gpu_facts *facts, tspan_error *error) {
     return tsi_gpu_absent(error);
+}
+
+int32_t tsi_gpu_query(tsi_stream_ref ref, bool *idle, tspan_error *error) {
+    return tsi_gpu_absent(error);
+}
+
+int32_t tsi_gpu_wait(tsi_stream_ref ref, tspan_error *error) {
+    return tsi_gpu_absent(error);
+}
+
+int32_t tsi_gpu_order(tsi_stream_ref consumer, tsi_stream_ref producer, bool *forked,
+                      tspan_error *error) {
+    return tsi_gpu_absent(error);
+}
+
+void tsi_gpu_join_capture(tsi_stream_ref origin, tsi_stream_ref branch) {
+}
+
+enum tsi_progress tsi_gpu_progress(tsi_stream_ref ref, tsi_event **event, bool wait) {
+    return TSI_PASSED;
+}
+
+enum tsi_progress tsi_gpu_capture_progress(tsi_stream_ref ref) {
+    return TSI_PASSED;
+}
+
+void tsi_gpu_call_after(tsi_stream_ref ref, void (*function)(void *unused)) {
+}
+
+bool tsi_gpu_delegate_wait(tsi_event **event, tspan_stream stream,
+                           tsi_record_stream_fn *record_stream, void *context) {
+    return false;
 }

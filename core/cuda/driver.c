@@ -38,8 +38,12 @@ static int32_t load_table(tspan_error *error) {
         bool is_required;
     } entries[] = {
 #define REQUIRED(name) {SYMBOL(name), offsetof(tsi_driver, name), true},
-#define OPTIONAL(name) {SYMBOL(name), offsetof(tsi_driver, name), false},
-        TSI_DRIVER_REQUIRED(REQUIRED) TSI_DRIVER_OPTIONAL(OPTIONAL)};
+        TSI_DRIVER_REQUIRED(REQUIRED)
+#undef REQUIRED
+            {"cuStreamGetCaptureInfo_v2", offsetof(tsi_driver, stream_get_capture_info), true},
+        {"cuStreamGetCtx_v2", offsetof(tsi_driver, stream_get_contexts), false},
+        {"cuCtxFromGreenCtx", offsetof(tsi_driver, context_from_green), false},
+    };
 
     void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
     if (!library) {
@@ -59,7 +63,7 @@ static int32_t load_table(tspan_error *error) {
     return TSPAN_OK;
 }
 
-/* A failure is not remembered: it may have been a passing one. */
+/* A failure is not remembered: it may have been a transient one. */
 static int32_t start(tspan_error *error) {
     TSI_TRY(load_table(error));
     const CUresult result = tsi_cu.cuInit(0);

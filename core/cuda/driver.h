@@ -22,42 +22,52 @@
     X(cuDevicePrimaryCtxRetain)                                                                    \
     X(cuCtxGetCurrent)                                                                             \
     X(cuCtxGetDevice)                                                                              \
+    X(cuCtxGetId)                                                                                  \
     X(cuCtxPushCurrent)                                                                            \
     X(cuCtxPopCurrent)                                                                             \
     X(cuPointerGetAttributes)                                                                      \
+    X(cuStreamCreate)                                                                              \
     X(cuStreamGetCtx)                                                                              \
     X(cuStreamIsCapturing)                                                                         \
     X(cuStreamQuery)                                                                               \
     X(cuStreamSynchronize)                                                                         \
     X(cuStreamWaitEvent)                                                                           \
     X(cuThreadExchangeStreamCaptureMode)                                                           \
+    X(cuLaunchHostFunc)                                                                            \
     X(cuEventCreate)                                                                               \
     X(cuEventDestroy)                                                                              \
     X(cuEventRecord)                                                                               \
     X(cuEventQuery)                                                                                \
     X(cuEventSynchronize)                                                                          \
-    TSI_DRIVER_COPYING(X)
+    TSI_DRIVER_COPYING(X)                                                                          \
+    TSI_DRIVER_MAPPING(X)
 
 /* What allocation and copies need. */
 #define TSI_DRIVER_COPYING(X)                                                                      \
+    X(cuDeviceCanAccessPeer)                                                                       \
     X(cuMemAlloc)                                                                                  \
     X(cuMemFree)                                                                                   \
     X(cuMemHostAlloc)                                                                              \
     X(cuMemFreeHost)                                                                               \
     X(cuMemPoolCreate)                                                                             \
     X(cuMemPoolDestroy)                                                                            \
+    X(cuMemPoolSetAccess)                                                                          \
+    X(cuMemPoolTrimTo)                                                                             \
     X(cuMemPoolSetAttribute)                                                                       \
     X(cuMemAllocFromPoolAsync)                                                                     \
     X(cuMemFreeAsync)                                                                              \
     X(cuMemcpyAsync)                                                                               \
     X(cuMemcpyPeerAsync)                                                                           \
+    X(cuUserObjectCreate)                                                                          \
+    X(cuUserObjectRelease)                                                                         \
+    X(cuGraphRetainUserObject)                                                                     \
     X(cuModuleLoadData)                                                                            \
     X(cuModuleUnload)                                                                              \
     X(cuModuleGetFunction)                                                                         \
     X(cuLaunchKernel)
 
-/* What sharing between processes needs. */
-#define TSI_DRIVER_SHARING(X)                                                                      \
+/* Virtual memory management, for memory that is shared between processes or pinned. */
+#define TSI_DRIVER_MAPPING(X)                                                                      \
     X(cuDeviceGetUuid_v2)                                                                          \
     X(cuMemGetAllocationGranularity)                                                               \
     X(cuMemCreate)                                                                                 \
@@ -71,26 +81,32 @@
     X(cuMemSetAccess)                                                                              \
     X(cuMemsetD8Async)
 
-/* NULL in the table when the driver lacks them. */
-#define TSI_DRIVER_OPTIONAL(X) TSI_DRIVER_SHARING(X) X(cuCtxGetId)
-
 typedef struct tsi_driver {
 #define TSI_DRIVER_MEMBER(name) __typeof__(name) *(name);
     TSI_DRIVER_REQUIRED(TSI_DRIVER_MEMBER)
-    TSI_DRIVER_OPTIONAL(TSI_DRIVER_MEMBER)
 #undef TSI_DRIVER_MEMBER
+
+    /* These are spelt out because some supported versions of cuda.h lack them. The last two are
+     * NULL in a driver that has no green contexts. */
+    CUresult (*stream_get_capture_info)(CUstream, CUstreamCaptureStatus *, cuuint64_t *id,
+                                        CUgraph *, const CUgraphNode **, size_t *);
+    CUresult (*stream_get_contexts)(CUstream, CUcontext *, void **green);
+    CUresult (*context_from_green)(CUcontext *, void *green);
 } tsi_driver;
 
 /* Valid once tsi_driver_start or tsi_scope_enter has succeeded. */
 extern tsi_driver tsi_cu;
-
-#define TSI_MAX_GPUS 64
 
 /* Loads and initialises the driver if need be. Fails in the child of a process that had. */
 int32_t tsi_driver_start(tspan_error *error);
 
 /* True if tsi_driver_start has succeeded in this very process. */
 bool tsi_driver_started(void);
+
+/* True if libcuda was found, whether or not it could be initialised. */
+static inline bool tsi_driver_is_loaded(void) {
+    return tsi_cu.cuInit != NULL;
+}
 
 /* Starts the driver and checks that there is such a GPU. */
 int32_t tsi_driver_check_gpu(int32_t device_id, tspan_error *error);
@@ -111,23 +127,33 @@ static inline CUstream tsi_cuda_stream(tspan_stream stream) {
     return (CUstream)(intptr_t)stream;
 }
 
-/* Between enter and leave the site's context is current, and the thread is in relaxed capture mode,
- * so that a query or an allocation cannot break another stream's graph capture. */
+static inline CUdeviceptr tsi_device_pointer(const void *address) {
+    return (CUdeviceptr)(uintptr_t)address;
+}
+
+/* Lists the other GPUs that can reach this one's memory, as read-write grants, and returns how
+ * many. Unlike cuMemAlloc's, pool and mapped memory does not follow cudaDeviceEnablePeerAccess. */
+int32_t tsi_gpu_list_peers(int32_t device_id, CUmemAccessDesc peers[TSI_MAX_GPUS]);
+
+/* ---- Contexts (scope.c) -------------------------------------------------------------------- */
+
+/* Between enter and leave the stream's context is current, and the thread is in relaxed capture
+ * mode, so that a query or an allocation cannot break another stream's graph capture. */
 typedef struct tsi_scope {
     CUcontext context;
     CUstreamCaptureMode mode;
     bool pushed;
 } tsi_scope;
 
-int32_t tsi_scope_enter(tsi_scope *scope, tsi_site site, tspan_error *error);
+int32_t tsi_scope_enter(tsi_scope *scope, tsi_stream_ref ref, tspan_error *error);
 int32_t tsi_scope_enter_context(tsi_scope *scope, CUcontext context, tspan_error *error);
 void tsi_scope_leave(tsi_scope *scope);
 
-/* For a release, which has nobody to report to. False means that the context has gone, and with it
- * all its memory and work; so one failure is not believed. */
-static inline bool tsi_scope_enter_if_alive(tsi_scope *scope, tsi_site site) {
+/* For giving memory back, which has nobody to report to. It retries once, so that a transient
+ * failure leaks nothing. */
+static inline bool tsi_scope_enter_to_free(tsi_scope *scope, tsi_stream_ref ref) {
     int tries = 2;
-    while (tries > 0 && tsi_scope_enter(scope, site, NULL) != TSPAN_OK) {
+    while (tries > 0 && tsi_scope_enter(scope, ref, NULL) != TSPAN_OK) {
         tries--;
     }
     return tries > 0;
@@ -135,6 +161,17 @@ static inline bool tsi_scope_enter_if_alive(tsi_scope *scope, tsi_site site) {
 
 /* Names the scope's context for caches: unlike its address, this is never reused. */
 int32_t tsi_scope_id(const tsi_scope *scope, uint64_t *id, tspan_error *error);
+
+/* After cudaDeviceReset, and while the process exits. */
+static inline bool tsi_means_context_is_gone(CUresult result) {
+    return result == CUDA_ERROR_CONTEXT_IS_DESTROYED || result == CUDA_ERROR_DEINITIALIZED;
+}
+
+/* True if the context that had this handle and id has been destroyed. */
+bool tsi_context_is_gone(CUcontext context, uint64_t id);
+
+/* The GPU of the thread's `current` context, which may be NULL or destroyed; else TSPAN_ANY_GPU. */
+int32_t tsi_context_gpu(CUcontext current, int32_t *device_id, bool *is_alive, tspan_error *error);
 
 /* Within a scope: true if work on the stream would go into a graph, or break a capture. */
 bool tsi_stream_is_capturing(tspan_stream stream);

@@ -12,19 +12,26 @@ static struct {
     int count;
 } pool = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
-static tsi_event *take_idle(uint64_t context_id) {
+/* On the way it forgets the events of an earlier context that had the same handle. */
+static tsi_event *take_idle(CUcontext context, uint64_t context_id) {
+    tsi_event *taken = NULL;
     pthread_mutex_lock(&pool.lock);
-    tsi_event **link = &pool.idle;
-    while (*link && (*link)->context_id != context_id) {
-        link = &(*link)->next;
-    }
-    tsi_event *event = *link;
-    if (event) {
+    for (tsi_event **link = &pool.idle; *link && !taken;) {
+        tsi_event *event = *link;
+        if (event->context != context) {
+            link = &event->next;
+            continue;
+        }
         *link = event->next;
         pool.count--;
+        if (event->context_id == context_id) {
+            taken = event;
+        } else {
+            tsi_event_forget(event);
+        }
     }
     pthread_mutex_unlock(&pool.lock);
-    return event;
+    return taken;
 }
 
 static int32_t create(uint64_t context_id, tsi_event **event, tspan_error *error) {
@@ -46,16 +53,16 @@ int32_t tsi_event_record(const tsi_scope *scope, tspan_stream stream, tsi_event 
                          tspan_error *error) {
     uint64_t context_id;
     TSI_TRY(tsi_scope_id(scope, &context_id, error));
-    tsi_event *taken = take_idle(context_id);
+    tsi_event *taken = take_idle(scope->context, context_id);
     if (!taken) {
         TSI_TRY(create(context_id, &taken, error));
+        taken->context = scope->context;
     }
     const int32_t status = TSI_CU(error, cuEventRecord, taken->handle, tsi_cuda_stream(stream));
     if (status != TSPAN_OK) {
         tsi_event_recycle(taken);
         return status;
     }
-    taken->context = scope->context;
     *event = taken;
     return TSPAN_OK;
 }
@@ -73,4 +80,8 @@ void tsi_event_recycle(tsi_event *event) {
         tsi_cu.cuEventDestroy(event->handle);
         free(event);
     }
+}
+
+void tsi_event_forget(tsi_event *event) {
+    free(event);
 }

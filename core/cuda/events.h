@@ -18,4 +18,7 @@ int32_t tsi_event_record(const tsi_scope *scope, tspan_stream stream, tsi_event 
 /* Returns an event to the pool. A stream that was told to wait for it still does. */
 void tsi_event_recycle(tsi_event *event);
 
+/* Frees the record of an event that went with its context. */
+void tsi_event_forget(tsi_event *event);
+
 #endif

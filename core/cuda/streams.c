@@ -10,18 +10,25 @@ enum capture {
     UNUSABLE, /* the legacy stream while a blocking one captures, or a capture that has failed */
 };
 
-static enum capture capture_of(tspan_stream stream) {
-    CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
-    const CUresult result = tsi_cu.cuStreamIsCapturing(tsi_cuda_stream(stream), &status);
-    if (result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT ||
-        status == CU_STREAM_CAPTURE_STATUS_INVALIDATED) {
-        return UNUSABLE;
+/* `id` gets the number of the capture, if there is one. */
+static enum capture capture_of(tspan_stream stream, cuuint64_t *id) {
+    CUstreamCaptureStatus status;
+    CUresult result = tsi_cu.cuStreamIsCapturing(tsi_cuda_stream(stream), &status);
+    if (result == CUDA_SUCCESS && status == CU_STREAM_CAPTURE_STATUS_ACTIVE) {
+        result =
+            tsi_cu.stream_get_capture_info(tsi_cuda_stream(stream), &status, id, NULL, NULL, NULL);
+        return result == CUDA_SUCCESS ? CAPTURING : UNUSABLE;
     }
-    return status == CU_STREAM_CAPTURE_STATUS_ACTIVE ? CAPTURING : NOT_CAPTURING;
+    if (result != CUDA_SUCCESS) {
+        /* Any other failure is reported by the call that follows. */
+        return result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT ? UNUSABLE : NOT_CAPTURING;
+    }
+    return status == CU_STREAM_CAPTURE_STATUS_NONE ? NOT_CAPTURING : UNUSABLE;
 }
 
 bool tsi_stream_is_capturing(tspan_stream stream) {
-    return capture_of(stream) != NOT_CAPTURING;
+    cuuint64_t id;
+    return capture_of(stream, &id) != NOT_CAPTURING;
 }
 
 static int32_t refuse_host_access(tspan_stream stream, tspan_error *error) {
@@ -40,51 +47,82 @@ static int32_t query(tspan_stream stream, bool *idle, tspan_error *error) {
                                           : tsi_driver_status(result, "cuStreamQuery", error);
 }
 
-int32_t tsi_gpu_query(tsi_site site, bool *idle, tspan_error *error) {
+int32_t tsi_gpu_query(tsi_stream_ref ref, bool *idle, tspan_error *error) {
     tsi_scope scope;
-    TSI_TRY(tsi_scope_enter(&scope, site, error));
-    int32_t status = refuse_host_access(site.stream, error);
+    TSI_TRY(tsi_scope_enter(&scope, ref, error));
+    int32_t status = refuse_host_access(ref.stream, error);
     if (status == TSPAN_OK) {
-        status = query(site.stream, idle, error);
+        status = query(ref.stream, idle, error);
     }
     tsi_scope_leave(&scope);
     return status;
 }
 
-int32_t tsi_gpu_wait(tsi_site site, tspan_error *error) {
+int32_t tsi_gpu_wait(tsi_stream_ref ref, tspan_error *error) {
     tsi_scope scope;
-    TSI_TRY(tsi_scope_enter(&scope, site, error));
-    int32_t status = refuse_host_access(site.stream, error);
+    TSI_TRY(tsi_scope_enter(&scope, ref, error));
+    int32_t status = refuse_host_access(ref.stream, error);
     if (status == TSPAN_OK) {
-        status = TSI_CU(error, cuStreamSynchronize, tsi_cuda_stream(site.stream));
+        status = TSI_CU(error, cuStreamSynchronize, tsi_cuda_stream(ref.stream));
     }
     tsi_scope_leave(&scope);
     return status;
+}
+
+/* The waiting side of an ordering. */
+typedef struct waiter {
+    tspan_stream stream;
+    enum capture capture;
+    cuuint64_t capture_id;
+    bool *forked; /* see tsi_gpu_order */
+} waiter;
+
+static int32_t refuse_order(tspan_error *error) {
+    return tsi_fail(error, TSPAN_CAPTURING,
+                    "a hand-over cannot order these two streams during CUDA graph capture; put "
+                    "producer and consumer on the capturing stream, or let the producer finish "
+                    "before the capture begins");
+}
+
+static int32_t fork_capture(const waiter *consumer, tspan_error *error) {
+    if (consumer->stream == TSPAN_STREAM_LEGACY) {
+        return refuse_order(error);
+    }
+    if (!consumer->forked) {
+        return tsi_fail(error, TSPAN_CAPTURING,
+                        "the producer's stream is capturing a CUDA graph and the consumer's is not "
+                        "part of it, so its work would be left unjoined; put the consumer on the "
+                        "capturing stream, or make its stream wait for that one first and join it "
+                        "back before the capture ends");
+    }
+    *consumer->forked = true;
+    return TSPAN_OK;
 }
 
 /* In the producer's scope: records the event that the consumer must wait for, if there is one. */
-static int32_t mark_producer(const tsi_scope *scope, tspan_stream producer, tspan_stream consumer,
-                             enum capture consumer_capture, tsi_event **event, tspan_error *error) {
-    const enum capture producer_capture = capture_of(producer);
-    bool is_possible = producer_capture != UNUSABLE && consumer_capture != UNUSABLE &&
-                       !(producer_capture == CAPTURING && consumer == TSPAN_STREAM_LEGACY);
-    if (is_possible && consumer_capture == CAPTURING && producer_capture == NOT_CAPTURING) {
-        /* A graph cannot depend on work outside it, but work that is done needs no wait. */
-        TSI_TRY(query(producer, &is_possible, error));
-        if (is_possible) {
-            return TSPAN_OK;
-        }
+static int32_t mark_producer(const tsi_scope *scope, tspan_stream producer, const waiter *consumer,
+                             tsi_event **event, tspan_error *error) {
+    cuuint64_t capture_id = 0;
+    const enum capture capture = capture_of(producer, &capture_id);
+    if (capture == UNUSABLE || consumer->capture == UNUSABLE) {
+        return refuse_order(error);
     }
-    if (!is_possible) {
-        return tsi_fail(error, TSPAN_CAPTURING,
-                        "a hand-over cannot order these two streams during CUDA graph capture; put "
-                        "producer and consumer on the capturing stream, or let the producer finish "
-                        "before the capture begins");
+    if (consumer->capture == CAPTURING && capture == NOT_CAPTURING) {
+        /* A graph cannot depend on work outside it, but work that is done needs no wait. */
+        bool idle;
+        TSI_TRY(query(producer, &idle, error));
+        return idle ? TSPAN_OK : refuse_order(error);
+    }
+    if (capture == CAPTURING && consumer->capture == NOT_CAPTURING) {
+        TSI_TRY(fork_capture(consumer, error));
+    } else if (capture_id != consumer->capture_id) {
+        return refuse_order(error);
     }
     return tsi_event_record(scope, producer, event, error);
 }
 
-int32_t tsi_gpu_order(tsi_site consumer, tsi_site producer, tspan_error *error) {
+int32_t tsi_gpu_order(tsi_stream_ref consumer, tsi_stream_ref producer, bool *forked,
+                      tspan_error *error) {
     tsi_scope outer;
     tsi_scope inner;
     tsi_event *event = NULL;
@@ -93,12 +131,12 @@ int32_t tsi_gpu_order(tsi_site consumer, tsi_site producer, tspan_error *error) 
         TSI_TRY(tsi_gpu_current(&producer.device_id, error));
     }
     TSI_TRY(tsi_scope_enter(&outer, consumer, error));
-    const enum capture consumer_capture = capture_of(consumer.stream);
+    waiter waiting = {.stream = consumer.stream, .forked = forked};
+    waiting.capture = capture_of(consumer.stream, &waiting.capture_id);
     int32_t status = tsi_scope_enter(&inner, producer, error);
     if (status == TSPAN_OK) {
         if (inner.context != outer.context || producer.stream != consumer.stream) {
-            status = mark_producer(&inner, producer.stream, consumer.stream, consumer_capture,
-                                   &event, error);
+            status = mark_producer(&inner, producer.stream, &waiting, &event, error);
         }
         tsi_scope_leave(&inner);
     }
@@ -111,52 +149,9 @@ int32_t tsi_gpu_order(tsi_site consumer, tsi_site producer, tspan_error *error) 
     return status;
 }
 
-static enum tsi_progress poll_event(tsi_event **event, bool wait) {
-    CUevent handle = (*event)->handle;
-    const CUresult result = wait ? tsi_cu.cuEventSynchronize(handle) : tsi_cu.cuEventQuery(handle);
-    if (result == CUDA_ERROR_NOT_READY) {
-        return TSI_PENDING;
+/* If `origin` is not capturing, or is in another capture, the ordering is refused. */
+void tsi_gpu_join_capture(tsi_stream_ref origin, tsi_stream_ref branch) {
+    if (tsi_gpu_capture_progress(branch) == TSI_PENDING) {
+        (void)tsi_gpu_order(origin, branch, NULL, NULL);
     }
-    tsi_event_recycle(*event);
-    *event = NULL;
-    return TSI_PASSED;
-}
-
-static enum tsi_progress poll_stream(const tsi_scope *scope, tspan_stream stream, tsi_event **event,
-                                     bool wait) {
-    if (tsi_stream_is_capturing(stream)) {
-        return TSI_PENDING;
-    }
-    CUstream handle = tsi_cuda_stream(stream);
-    if ((wait ? tsi_cu.cuStreamSynchronize(handle) : tsi_cu.cuStreamQuery(handle)) !=
-        CUDA_ERROR_NOT_READY) {
-        return TSI_PASSED;
-    }
-    /* Should this fail, the next poll asks the stream again, which can only answer later. */
-    tsi_event_record(scope, stream, event, NULL);
-    return TSI_PENDING;
-}
-
-/* tsi_scope_enter_if_alive without the event's stream, which may have been destroyed since. */
-static bool enter_for_event(tsi_scope *scope, const tsi_event *event) {
-    int tries = 2;
-    while (tries > 0 && tsi_scope_enter_context(scope, event->context, NULL) != TSPAN_OK) {
-        tries--;
-    }
-    return tries > 0;
-}
-
-enum tsi_progress tsi_gpu_progress(tsi_site site, tsi_event **event, bool wait) {
-    tsi_scope scope;
-    if (!(*event ? enter_for_event(&scope, *event) : tsi_scope_enter_if_alive(&scope, site))) {
-        if (*event) {
-            tsi_event_recycle(*event);
-            *event = NULL;
-        }
-        return TSI_PASSED;
-    }
-    const enum tsi_progress progress =
-        *event ? poll_event(event, wait) : poll_stream(&scope, site.stream, event, wait);
-    tsi_scope_leave(&scope);
-    return progress;
 }

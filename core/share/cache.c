@@ -19,22 +19,22 @@
 
 /* Mapping GPU memory takes time in proportion to its size, so a shared segment that keeps coming
  * stays mapped. No sender says when it is done with such a one, so it stays only briefly. */
-#define VISITORS 64
-#define STAY (500 * TSI_MILLISECOND)
+#define MOST_ARRIVALS 64
+#define KEEP_MAPPED_TIME (500 * TSI_MILLISECOND)
 
-typedef struct visitor {
+typedef struct arrival {
     tsi_id id;
     int64_t seen_at;
-    tsi_segment *segment; /* NULL after one visit, which most never follow with another */
-} visitor;
+    tsi_segment *segment; /* NULL after one arrival, which most never follow with another */
+} arrival;
 
 struct tsi_cache {
     size_t references; /* the channel's, and one for each lease and idle segment */
     bool closed;
     tsi_segment *idle;             /* the most recent first */
     tsi_segment *ledgers[LEDGERS]; /* likewise */
-    visitor visitors[VISITORS];
-    int visitor_count;
+    arrival arrivals[MOST_ARRIVALS];
+    int arrival_count;
 };
 
 tsi_cache *tsi_cache_create(void) {
@@ -86,12 +86,6 @@ tsi_segment *tsi_cache_ledger(tsi_cache *cache, tsi_id id) {
     return NULL;
 }
 
-void tsi_lease_begin(tsi_segment *segment, tsi_lease lease) {
-    lease.cache->references++;
-    lease.ledger->references++;
-    segment->lease = lease;
-}
-
 /* A ledger is never on lease itself, so dropping one cannot come back here. */
 static void lease_forget(tsi_segment *segment) {
     const tsi_lease lease = segment->lease;
@@ -100,7 +94,7 @@ static void lease_forget(tsi_segment *segment) {
     cache_drop(lease.cache);
 }
 
-void tsi_lease_end(tsi_segment *segment) {
+static void end_lease(tsi_segment *segment) {
     const tsi_lease *lease = &segment->lease;
     const bool reusable = !segment->escaped;
     const bool answered = tsi_loan_move(lease->ledger, lease->slot, lease->serial, TSI_LENT,
@@ -116,6 +110,13 @@ void tsi_lease_end(tsi_segment *segment) {
     }
     segment->next = lease->cache->idle;
     lease->cache->idle = segment;
+}
+
+void tsi_lease_begin(tsi_segment *segment, tsi_lease lease) {
+    lease.cache->references++;
+    lease.ledger->references++;
+    segment->lease = lease;
+    segment->lease.end = end_lease;
 }
 
 static tsi_segment *unlink_idle(tsi_segment **link) {
@@ -135,19 +136,19 @@ tsi_segment *tsi_cache_take(tsi_cache *cache, const tsi_identity *identity, uint
     return NULL;
 }
 
-void tsi_cache_visit(tsi_cache *cache, tsi_segment *segment) {
+void tsi_cache_note_arrival(tsi_cache *cache, tsi_segment *segment) {
     int index = 0;
-    while (index < cache->visitor_count &&
-           !tsi_id_equal(cache->visitors[index].id, segment->identity.id)) {
+    while (index < cache->arrival_count &&
+           !tsi_id_equal(cache->arrivals[index].id, segment->identity.id)) {
         index++;
     }
-    if (index == VISITORS || cache->closed) {
+    if (index == MOST_ARRIVALS || cache->closed) {
         return;
     }
-    visitor *entry = &cache->visitors[index];
-    if (index == cache->visitor_count) {
-        *entry = (visitor){.id = segment->identity.id};
-        cache->visitor_count++;
+    arrival *entry = &cache->arrivals[index];
+    if (index == cache->arrival_count) {
+        *entry = (arrival){.id = segment->identity.id};
+        cache->arrival_count++;
     } else if (!entry->segment) {
         entry->segment = segment;
         segment->references++;
@@ -155,21 +156,21 @@ void tsi_cache_visit(tsi_cache *cache, tsi_segment *segment) {
     entry->seen_at = tsi_now();
 }
 
-static void dismiss_visitors(tsi_cache *cache, int64_t seen_before) {
-    for (int index = cache->visitor_count - 1; index >= 0; index--) {
-        visitor *entry = &cache->visitors[index];
+static void forget_arrivals(tsi_cache *cache, int64_t seen_before) {
+    for (int index = cache->arrival_count - 1; index >= 0; index--) {
+        arrival *entry = &cache->arrivals[index];
         if (entry->seen_at < seen_before) {
             if (entry->segment) {
                 tsi_segment_drop(entry->segment);
             }
-            *entry = cache->visitors[--cache->visitor_count];
+            *entry = cache->arrivals[--cache->arrival_count];
         }
     }
 }
 
 void tsi_cache_prune(tsi_cache *cache) {
-    if (cache->visitor_count > 0) {
-        dismiss_visitors(cache, tsi_now() - STAY);
+    if (cache->arrival_count > 0) {
+        forget_arrivals(cache, tsi_now() - KEEP_MAPPED_TIME);
     }
     int kept = 0;
     int64_t bytes = 0;
@@ -189,7 +190,7 @@ void tsi_cache_prune(tsi_cache *cache) {
 
 void tsi_cache_drain(tsi_cache *cache) {
     cache->closed = true;
-    dismiss_visitors(cache, INT64_MAX);
+    forget_arrivals(cache, INT64_MAX);
     while (cache->idle) {
         tsi_registry_remove(unlink_idle(&cache->idle));
     }

@@ -10,8 +10,9 @@
 
 #include "base/fork.h"
 #include "base/sized.h"
-#include "convert/request.h"
+#include "handover/handover.h"
 #include "stream/order.h"
+#include "tensor/release.h"
 
 #define DEFAULT_MAX_BYTES (INT64_C(256) << 20)
 #define SOCKET_BUFFER_BYTES (1 << 20) /* the kernel lowers it to net.core.wmem_max */
@@ -125,8 +126,8 @@ void tsi_packets_free(tsi_packet *packet) {
     }
 }
 
-int64_t tsi_channel_enter(tspan_channel *channel) {
-    const int64_t waiting = tspan_collect(0);
+void tsi_channel_enter(tspan_channel *channel) {
+    tsi_collect_some();
     tsi_packet *parents = NULL;
     tsi_share_lock();
     if (TSI_UNLIKELY(channel->generation != tsi_generation)) {
@@ -139,7 +140,6 @@ int64_t tsi_channel_enter(tspan_channel *channel) {
     tsi_cache_prune(channel->cache);
     tsi_share_unlock();
     tsi_packets_free(parents);
-    return waiting;
 }
 
 void tsi_channel_drain(tspan_channel *channel) {
@@ -163,19 +163,28 @@ void tspan_channel_close(tspan_channel *channel) {
     free(channel);
 }
 
-static int32_t allocate(tspan_channel *channel, const tspan_buffer *layout, int64_t nbytes,
-                        tspan_stream stream, tspan_tensor **tensor, tspan_error *error) {
+typedef struct pool_allocator {
+    tsi_allocator base;
+    tspan_channel *channel;
+} pool_allocator;
+
+static int32_t allocate_from_pool(tsi_allocator *self, const tsi_allocation *wanted,
+                                  tspan_tensor **tensor, tspan_error *error) {
+    tspan_channel *channel = ((pool_allocator *)self)->channel;
+    const tspan_buffer *layout = &wanted->layout;
+    const tsi_stream_ref ref = {layout->device_id, NULL, wanted->stream};
     tsi_segment *segment = NULL;
-    const tsi_site site = {layout->device_id, NULL, stream};
-    if (nbytes > 0) {
-        (void)tsi_channel_enter(channel);
+    TSI_TRY(tsi_segment_check_device(layout->device_type, error));
+    if (wanted->nbytes > 0) {
+        tsi_channel_enter(channel);
         TSI_TRY(tsi_pool_open(&channel->pool, error));
-        TSI_TRY(tsi_pool_take(&channel->pool, layout->device_type, site, nbytes, &segment, error));
+        TSI_TRY(tsi_pool_take(&channel->pool, layout->device_type, ref, wanted->nbytes, &segment,
+                              error));
     }
     const int32_t status =
-        tsi_segment_tensor(segment, 0, *layout, (tspan_owner){.stream = stream}, tensor, error);
+        tsi_segment_tensor(segment, 0, *layout, (tspan_owner){.stream = ref.stream}, tensor, error);
     if (status != TSPAN_OK) {
-        (void)tsi_order_host(site, NULL, NULL); /* the segment may still be being cleared */
+        (void)tsi_order_host(ref, NULL, NULL); /* the segment may still be being cleared */
     }
     tsi_segment_release(segment);
     return status;
@@ -187,15 +196,10 @@ int32_t tspan_channel_empty(tspan_channel *channel, const int64_t *shape, int32_
     if (!channel || !tensor) {
         return tsi_fail_null(error, channel ? "tensor" : "channel");
     }
-    tspan_request checked;
-    int64_t nbytes;
-    tspan_stream stream;
-    tspan_tensor *created;
-    tspan_buffer layout = {.size = sizeof layout, .ndim = ndim, .shape = shape, .dtype = dtype};
-    TSI_TRY(tsi_request_read(request, &checked, error));
-    TSI_TRY(tsi_layout_nbytes(shape, ndim, dtype, &nbytes, error));
-    TSI_TRY(tsi_request_place(&checked, NULL, &layout, &stream, error));
-    TSI_TRY(tsi_segment_check_device(layout.device_type, error));
-    TSI_TRY(allocate(channel, &layout, nbytes, stream, &created, error));
-    return tsi_request_finish(created, &checked, tensor, error);
+    pool_allocator allocator = {{allocate_from_pool}, channel};
+    tsi_handover handover;
+    TSI_TRY(tsi_handover_begin(&handover, request, "the consumer", error));
+    handover.allocator = &allocator.base;
+    return tsi_handover_end(&handover,
+                            tsi_handover_empty(&handover, shape, ndim, dtype, tensor, error));
 }

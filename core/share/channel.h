@@ -3,7 +3,7 @@
 #ifndef TSI_SHARE_CHANNEL_H
 #define TSI_SHARE_CHANNEL_H
 
-#include "share/parcel.h"
+#include "share/message.h"
 #include "share/socket.h"
 
 typedef struct tsi_packet {
@@ -52,9 +52,9 @@ int32_t tsi_channel_options_read(const tspan_channel_options *given, tspan_chann
 int32_t tsi_channel_create(int fd, const tspan_channel_options *options, tspan_channel **channel,
                            tspan_error *error);
 
-/* Starts every use: finishes the releases that can give segments back, and in a forked child
- * forgets what is the parent's. Gives how many releases still wait for a stream. */
-int64_t tsi_channel_enter(tspan_channel *channel);
+/* Starts every use: collects a little, which can give segments back, and in a forked child
+ * forgets what is the parent's. */
+void tsi_channel_enter(tspan_channel *channel);
 
 /* Gives back the memory that was kept for a peer who has gone. */
 void tsi_channel_drain(tspan_channel *channel);

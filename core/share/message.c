@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/error.h"
-#include "share/parcel.h"
+#include "share/message.h"
 
 tspan_message *tsi_message_create(int64_t capacity, const void *meta, int64_t meta_size) {
     const size_t meta_at = sizeof(tspan_message) + (size_t)capacity * sizeof(tspan_tensor *);

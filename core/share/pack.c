@@ -3,16 +3,17 @@
 #include <string.h>
 
 #include "base/error.h"
-#include "share/memory.h"
-#include "share/parcel.h"
+#include "memory/allocate.h"
+#include "memory/shareable.h"
+#include "share/message.h"
 #include "stream/order.h"
 
-static tsi_wire_segment *records_of(const tsi_parcel *parcel) {
-    return (tsi_wire_segment *)(void *)(parcel->packet + sizeof(tsi_wire_header));
+static tsi_wire_segment *records_of(const tsi_outgoing *outgoing) {
+    return (tsi_wire_segment *)(void *)(outgoing->packet + sizeof(tsi_wire_header));
 }
 
-/* Copies a tensor's values to `data`, row-major; on a GPU, in the order of the site's stream. */
-static int32_t snapshot(tspan_tensor *source, void *data, int32_t device_type, tsi_site site,
+/* Copies a tensor's values to `data`, row-major; on a GPU, in the order of the ref's stream. */
+static int32_t snapshot(tspan_tensor *source, void *data, int32_t device_type, tsi_stream_ref ref,
                         tspan_error *error) {
     const tspan_info *info = &source->info;
     const tspan_buffer layout = {.size = sizeof layout,
@@ -21,9 +22,9 @@ static int32_t snapshot(tspan_tensor *source, void *data, int32_t device_type, t
                                  .shape = info->shape,
                                  .dtype = info->dtype,
                                  .device_type = device_type,
-                                 .device_id = site.device_id};
+                                 .device_id = ref.device_id};
     const tspan_owner owner = {
-        .size = sizeof owner, .flags = TSPAN_STREAM_ORDERED, .stream = site.stream};
+        .size = sizeof owner, .flags = TSPAN_STREAM_ORDERED, .stream = ref.stream};
     tspan_tensor *destination;
     TSI_TRY(tsi_tensor_create(&layout, 1, &owner, &destination, error));
     const int32_t status =
@@ -32,46 +33,55 @@ static int32_t snapshot(tspan_tensor *source, void *data, int32_t device_type, t
     return status;
 }
 
-static int32_t fill_part(const tsi_parcel *parcel, int32_t index, tspan_error *error) {
-    const tsi_part *part = &parcel->parts[index];
+static int32_t fill_part(const tsi_outgoing *outgoing, int32_t index, tspan_error *error) {
+    const tsi_part *part = &outgoing->parts[index];
     if (part->device_type == TSPAN_CUDA && part->shares > 1) {
         /* For the gaps between them, which in new GPU memory could hold anything. */
-        TSI_TRY(tsi_segment_clear(part->segment, 0, part->used, part->site.stream, error));
+        TSI_TRY(tsi_segment_clear(part->segment, 0, part->used, part->ref.stream, error));
     }
-    for (uint32_t tensor = 0; tensor < parcel->header.tensor_count; tensor++) {
-        const tsi_place *place = &parcel->places[tensor];
+    for (uint32_t tensor = 0; tensor < outgoing->header.tensor_count; tensor++) {
+        const tsi_location *place = &outgoing->places[tensor];
         if (place->part == index) {
-            TSI_TRY(snapshot(parcel->tensors[tensor], part->segment->base + place->offset,
-                             part->device_type, part->site, error));
+            TSI_TRY(snapshot(outgoing->tensors[tensor], part->segment->base + place->offset,
+                             part->device_type, part->ref, error));
         }
     }
     return TSPAN_OK;
 }
 
-static int32_t start_snapshots(tsi_parcel *parcel, tsi_pool *pool, tspan_error *error) {
-    for (int32_t index = 0; index < (int32_t)parcel->header.segment_count; index++) {
-        tsi_part *part = &parcel->parts[index];
+static int32_t take_segment(tsi_pool *pool, tsi_part *part, tspan_error *error) {
+    int32_t status;
+    int failures = 0;
+    do {
+        status =
+            tsi_pool_take(pool, part->device_type, part->ref, part->used, &part->segment, error);
+    } while (status == TSPAN_NO_MEMORY && tsi_reclaim(++failures, NULL));
+    return status;
+}
+
+static int32_t start_snapshots(tsi_outgoing *outgoing, tsi_pool *pool, tspan_error *error) {
+    for (int32_t index = 0; index < (int32_t)outgoing->header.segment_count; index++) {
+        tsi_part *part = &outgoing->parts[index];
         if (part->used > 0) {
-            TSI_TRY(tsi_pool_take(pool, part->device_type, part->site, part->used, &part->segment,
-                                  error));
-            TSI_TRY(fill_part(parcel, index, error));
+            TSI_TRY(take_segment(pool, part, error));
+            TSI_TRY(fill_part(outgoing, index, error));
         }
     }
     return TSPAN_OK;
 }
 
 /* Waits after a failure too: a segment must not be recycled or unmapped under a running copy. */
-static int32_t take_snapshots(tsi_parcel *parcel, tsi_pool *pool, tspan_error *error) {
-    int32_t status = start_snapshots(parcel, pool, error);
-    for (uint32_t index = 0; index < parcel->header.segment_count; index++) {
-        const tsi_part *part = &parcel->parts[index];
+static int32_t take_snapshots(tsi_outgoing *outgoing, tsi_pool *pool, tspan_error *error) {
+    int32_t status = start_snapshots(outgoing, pool, error);
+    for (uint32_t index = 0; index < outgoing->header.segment_count; index++) {
+        const tsi_part *part = &outgoing->parts[index];
         if (part->used == 0 || !part->segment) {
             continue;
         }
-        const int32_t waited = tsi_order_host(part->site, NULL, status ? NULL : error);
+        const int32_t waited = tsi_order_host(part->ref, NULL, status ? NULL : error);
         if (waited != TSPAN_OK) {
             status = status ? status : waited;
-            (void)tsi_order_host(part->site, NULL, NULL);
+            (void)tsi_order_host(part->ref, NULL, NULL);
         }
     }
     return status;
@@ -79,23 +89,23 @@ static int32_t take_snapshots(tsi_parcel *parcel, tsi_pool *pool, tspan_error *e
 
 /* Waits for the tensors that go as they are. The others are only asked after, so that a graph
  * capture is refused before a copy has gone into the graph. */
-static int32_t await_sources(const tsi_parcel *parcel, tspan_error *error) {
-    for (uint32_t index = 0; index < parcel->header.tensor_count; index++) {
-        const tspan_tensor *tensor = parcel->tensors[index];
+static int32_t await_sources(const tsi_outgoing *outgoing, tspan_error *error) {
+    for (uint32_t index = 0; index < outgoing->header.tensor_count; index++) {
+        const tspan_tensor *tensor = outgoing->tensors[index];
         bool idle;
         if (tensor->info.count > 0 && tsi_stream_is_cuda(tensor->info.stream)) {
-            TSI_TRY(parcel->places[index].as_it_is
-                        ? tsi_order_host(tsi_tensor_site(tensor), NULL, error)
-                        : tsi_gpu_query(tsi_tensor_site(tensor), &idle, error));
+            TSI_TRY(outgoing->places[index].as_it_is
+                        ? tsi_order_host(tsi_tensor_stream(tensor), NULL, error)
+                        : tsi_gpu_query(tsi_tensor_stream(tensor), &idle, error));
         }
     }
     return TSPAN_OK;
 }
 
-static int32_t write_segments(const tsi_parcel *parcel, tspan_error *error) {
-    for (uint32_t index = 0; index < parcel->header.segment_count; index++) {
-        const tsi_part *part = &parcel->parts[index];
-        tsi_wire_segment *record = &records_of(parcel)[index];
+static int32_t write_segments(const tsi_outgoing *outgoing, tspan_error *error) {
+    for (uint32_t index = 0; index < outgoing->header.segment_count; index++) {
+        const tsi_part *part = &outgoing->parts[index];
+        tsi_wire_segment *record = &records_of(outgoing)[index];
         if (part->segment) {
             const tsi_identity *identity = &part->segment->identity;
             *record = (tsi_wire_segment){.id = identity->id,
@@ -105,14 +115,14 @@ static int32_t write_segments(const tsi_parcel *parcel, tspan_error *error) {
                                          .flags = part->shares > 1 ? TSI_WIRE_PACKED : 0};
         } else {
             record->device_type = TSPAN_CUDA;
-            TSI_TRY(tsi_vmm_uuid(part->site.device_id, &record->gpu, error));
+            TSI_TRY(tsi_vmm_uuid(part->ref.device_id, &record->gpu, error));
         }
     }
     return TSPAN_OK;
 }
 
 /* Gives the end of the record. */
-static char *write_tensor(char *at, const tspan_info *info, const tsi_place *place) {
+static char *write_tensor(char *at, const tspan_info *info, const tsi_location *place) {
     tsi_wire_tensor *record = (tsi_wire_tensor *)(void *)at;
     record->segment = place->part;
     record->dtype = info->dtype;
@@ -130,17 +140,17 @@ static char *write_tensor(char *at, const tspan_info *info, const tsi_place *pla
     return at + tsi_wire_tensor_size(info->ndim, place->as_it_is);
 }
 
-static int32_t write_tensors(const tsi_parcel *parcel, const void *meta, tspan_error *error) {
-    const tsi_wire_header *header = &parcel->header;
-    char *at = (char *)(records_of(parcel) + header->segment_count);
-    char *items = (char *)records_of(parcel) + header->body_size - parcel->items_size;
+static int32_t write_tensors(const tsi_outgoing *outgoing, const void *meta, tspan_error *error) {
+    const tsi_wire_header *header = &outgoing->header;
+    char *at = (char *)(records_of(outgoing) + header->segment_count);
+    char *items = (char *)records_of(outgoing) + header->body_size - outgoing->items_size;
     for (uint32_t index = 0; index < header->tensor_count; index++) {
-        tspan_tensor *tensor = parcel->tensors[index];
-        const tsi_place *place = &parcel->places[index];
+        tspan_tensor *tensor = outgoing->tensors[index];
+        const tsi_location *place = &outgoing->places[index];
         at = write_tensor(at, &tensor->info, place);
         if (place->part == TSI_WIRE_INLINE && tensor->info.count > 0) {
             TSI_TRY(snapshot(tensor, items + place->offset, TSPAN_CPU,
-                             (tsi_site){.stream = TSPAN_STREAM_HOST}, error));
+                             (tsi_stream_ref){.stream = TSPAN_STREAM_HOST}, error));
         }
     }
     if (header->meta_size > 0) {
@@ -149,31 +159,32 @@ static int32_t write_tensors(const tsi_parcel *parcel, const void *meta, tspan_e
     return TSPAN_OK;
 }
 
-int32_t tsi_parcel_pack(tsi_parcel *parcel, tsi_pool *pool, const void *meta, tspan_error *error) {
-    parcel->packet = calloc(1, sizeof(tsi_wire_header) + (size_t)parcel->header.body_size);
-    if (!parcel->packet) {
+int32_t tsi_outgoing_pack(tsi_outgoing *outgoing, tsi_pool *pool, const void *meta,
+                          tspan_error *error) {
+    outgoing->packet = calloc(1, sizeof(tsi_wire_header) + (size_t)outgoing->header.body_size);
+    if (!outgoing->packet) {
         return tsi_fail_memory(error, "a message");
     }
-    TSI_TRY(await_sources(parcel, error));
-    TSI_TRY(take_snapshots(parcel, pool, error));
-    TSI_TRY(write_segments(parcel, error));
-    TSI_TRY(write_tensors(parcel, meta, error));
+    TSI_TRY(await_sources(outgoing, error));
+    TSI_TRY(take_snapshots(outgoing, pool, error));
+    TSI_TRY(write_segments(outgoing, error));
+    TSI_TRY(write_tensors(outgoing, meta, error));
 
     tsi_share_lock();
-    for (uint32_t index = 0; index < parcel->header.segment_count; index++) {
-        tsi_segment *segment = parcel->parts[index].segment;
+    for (uint32_t index = 0; index < outgoing->header.segment_count; index++) {
+        tsi_segment *segment = outgoing->parts[index].segment;
         if (segment) {
-            tsi_pool_lend(pool, segment, &records_of(parcel)[index]);
-            parcel->fds[TSI_PARCEL_OWN_FDS + parcel->fd_count++] = segment->fd;
+            tsi_pool_lend(pool, segment, &records_of(outgoing)[index]);
+            outgoing->fds[TSI_OUTGOING_OWN_FDS + outgoing->fd_count++] = segment->fd;
         }
     }
     tsi_share_unlock();
     return TSPAN_OK;
 }
 
-void tsi_parcel_recall(const tsi_parcel *parcel, const tsi_pool *pool) {
-    for (uint32_t index = 0; index < parcel->header.segment_count; index++) {
-        const tsi_wire_segment *record = &records_of(parcel)[index];
+void tsi_outgoing_recall(const tsi_outgoing *outgoing, const tsi_pool *pool) {
+    for (uint32_t index = 0; index < outgoing->header.segment_count; index++) {
+        const tsi_wire_segment *record = &records_of(outgoing)[index];
         if (record->serial) {
             tsi_loan_move(pool->ledger, record->slot, record->serial, TSI_LENT, TSI_FREE);
         }

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 
 #include "base/error.h"
-#include "copy/copy.h"
-#include "share/parcel.h"
+#include "memory/allocate.h"
+#include "share/message.h"
 #include "stream/order.h"
 
 /* Up to here, two more copies through the socket cost less than passing a descriptor. */
@@ -17,66 +17,67 @@
 #define OWN_GPU_BYTES (1 << 20)
 #define MOST_OWN_PARTS 16
 
-static int32_t part_add(tsi_parcel *parcel, tsi_part part) {
-    parcel->parts[parcel->header.segment_count] = part;
-    return (int32_t)parcel->header.segment_count++;
+static int32_t part_add(tsi_outgoing *outgoing, tsi_part part) {
+    outgoing->parts[outgoing->header.segment_count] = part;
+    return (int32_t)outgoing->header.segment_count++;
 }
 
 /* Takes the reference to `segment`. */
-static tsi_place place_as_it_is(tsi_parcel *parcel, const tspan_info *info, tsi_segment *segment) {
-    tsi_place place = {(int32_t)parcel->header.segment_count - 1, true,
-                       (char *)info->data - segment->base};
-    while (place.part >= 0 && parcel->parts[place.part].segment != segment) {
+static tsi_location place_as_it_is(tsi_outgoing *outgoing, const tspan_info *info,
+                                   tsi_segment *segment) {
+    tsi_location place = {(int32_t)outgoing->header.segment_count - 1, true,
+                          (char *)info->data - segment->base};
+    while (place.part >= 0 && outgoing->parts[place.part].segment != segment) {
         place.part--;
     }
     if (place.part >= 0) {
         tsi_segment_release(segment);
     } else {
-        place.part = part_add(parcel, (tsi_part){.segment = segment});
+        place.part = part_add(outgoing, (tsi_part){.segment = segment});
     }
     return place;
 }
 
-static int32_t part_for_snapshot(tsi_parcel *parcel, const tspan_info *info) {
+static int32_t part_for_snapshot(tsi_outgoing *outgoing, const tspan_info *info) {
     const bool on_host = tsi_is_host(info->device_type);
-    tsi_part part = {.device_type = TSPAN_CPU, .site = {.stream = TSPAN_STREAM_HOST}};
+    tsi_part part = {.device_type = TSPAN_CPU, .ref = {.stream = TSPAN_STREAM_HOST}};
     if (!on_host) {
         part.device_type = TSPAN_CUDA;
-        part.site.device_id = info->device_id;
-        part.site.stream = tsi_stream_is_cuda(info->stream) ? info->stream : TSPAN_STREAM_LEGACY;
+        part.ref.device_id = info->device_id;
+        part.ref.stream = tsi_stream_is_cuda(info->stream) ? info->stream : TSPAN_STREAM_LEGACY;
     }
     if (info->nbytes == 0) {
-        return part_add(parcel, part);
+        return part_add(outgoing, part);
     }
     if (info->nbytes >= (on_host ? OWN_CPU_BYTES : OWN_GPU_BYTES) &&
-        parcel->own_parts < MOST_OWN_PARTS) {
-        parcel->own_parts++;
-        return part_add(parcel, part);
+        outgoing->own_parts < MOST_OWN_PARTS) {
+        outgoing->own_parts++;
+        return part_add(outgoing, part);
     }
-    for (int32_t index = 0; index < (int32_t)parcel->header.segment_count; index++) {
-        const tsi_part *other = &parcel->parts[index];
+    for (int32_t index = 0; index < (int32_t)outgoing->header.segment_count; index++) {
+        const tsi_part *other = &outgoing->parts[index];
         if (other->open && other->device_type == part.device_type &&
-            other->site.device_id == part.site.device_id) {
+            other->ref.device_id == part.ref.device_id) {
             return index;
         }
     }
     part.open = true;
-    return part_add(parcel, part);
+    return part_add(outgoing, part);
 }
 
-static tsi_place place_snapshot(tsi_parcel *parcel, const tspan_info *info) {
+static tsi_location place_snapshot(tsi_outgoing *outgoing, const tspan_info *info) {
     if (tsi_is_host(info->device_type) && info->nbytes <= INLINE_TENSOR_BYTES &&
-        parcel->items_size + info->nbytes <= INLINE_MESSAGE_BYTES) {
-        const tsi_place place = {TSI_WIRE_INLINE, false, parcel->items_size};
-        parcel->items_size += tsi_round_up(info->nbytes, 8);
+        outgoing->items_size + info->nbytes <= INLINE_MESSAGE_BYTES) {
+        const tsi_location place = {TSI_WIRE_INLINE, false, outgoing->items_size};
+        outgoing->items_size += tsi_round_up(info->nbytes, 8);
         return place;
     }
-    const int32_t index = part_for_snapshot(parcel, info);
-    tsi_part *part = &parcel->parts[index];
+    const int32_t index = part_for_snapshot(outgoing, info);
+    tsi_part *part = &outgoing->parts[index];
     const int64_t offset = tsi_round_up(part->used, TSI_ALIGNMENT);
     part->used = offset + info->nbytes;
     part->shares++;
-    return (tsi_place){index, false, offset};
+    return (tsi_location){index, false, offset};
 }
 
 static int32_t refuse(const tspan_info *info, int64_t index, tspan_error *error) {
@@ -88,8 +89,8 @@ static int32_t refuse(const tspan_info *info, int64_t index, tspan_error *error)
                                                : "is not in shared memory");
 }
 
-static int32_t place(tsi_parcel *parcel, int64_t index, int32_t copy, tspan_error *error) {
-    const tspan_tensor *tensor = parcel->tensors[index];
+static int32_t place(tsi_outgoing *outgoing, int64_t index, int32_t copy, tspan_error *error) {
+    const tspan_tensor *tensor = outgoing->tensors[index];
     if (!tensor) {
         return tsi_fail(error, TSPAN_INVALID, "tensor %" PRId64 " is NULL", index);
     }
@@ -98,16 +99,16 @@ static int32_t place(tsi_parcel *parcel, int64_t index, int32_t copy, tspan_erro
     tsi_segment *segment = may_share ? tsi_segment_of(tensor) : NULL;
     const bool huge = info->nbytes > TSI_MAX_SEGMENT_SIZE; /* as a broadcast can be */
     if (segment) {
-        parcel->places[index] = place_as_it_is(parcel, info, segment);
+        outgoing->places[index] = place_as_it_is(outgoing, info, segment);
     } else if (copy == TSPAN_COPY_NEVER && info->count > 0) {
         return refuse(info, index, error);
     } else if (huge) {
         return tsi_fail_memory(error, "a snapshot");
     } else {
-        parcel->places[index] = place_snapshot(parcel, info);
+        outgoing->places[index] = place_snapshot(outgoing, info);
     }
-    parcel->header.cost += huge ? TSI_MAX_SEGMENT_SIZE : info->nbytes;
-    parcel->header.body_size += tsi_wire_tensor_size(info->ndim, segment != NULL);
+    outgoing->header.cost += huge ? TSI_MAX_SEGMENT_SIZE : info->nbytes;
+    outgoing->header.body_size += tsi_wire_tensor_size(info->ndim, segment != NULL);
     return TSPAN_OK;
 }
 
@@ -129,36 +130,37 @@ static int32_t check_limits(int64_t count, int64_t meta_size, int32_t copy, tspa
     return TSPAN_OK;
 }
 
-int32_t tsi_parcel_plan(tsi_parcel *parcel, tspan_tensor *const *tensors, int64_t count,
-                        int64_t meta_size, int32_t copy, tspan_error *error) {
-    *parcel = (tsi_parcel){.tensors = tensors};
+int32_t tsi_outgoing_plan(tsi_outgoing *outgoing, tspan_tensor *const *tensors, int64_t count,
+                          int64_t meta_size, int32_t copy, tspan_error *error) {
+    *outgoing = (tsi_outgoing){.tensors = tensors};
     TSI_TRY(check_limits(count, meta_size, copy, error));
-    parcel->parts = malloc((size_t)count * (sizeof(tsi_part) + sizeof(tsi_place) + sizeof(int)) +
-                           TSI_PARCEL_OWN_FDS * sizeof(int));
-    if (!parcel->parts) {
+    outgoing->parts =
+        malloc((size_t)count * (sizeof(tsi_part) + sizeof(tsi_location) + sizeof(int)) +
+               TSI_OUTGOING_OWN_FDS * sizeof(int));
+    if (!outgoing->parts) {
         return tsi_fail_memory(error, "a message");
     }
-    parcel->places = (tsi_place *)(parcel->parts + count);
-    parcel->fds = (int *)(parcel->places + count);
+    outgoing->places = (tsi_location *)(outgoing->parts + count);
+    outgoing->fds = (int *)(outgoing->places + count);
 
-    tsi_wire_header *header = &parcel->header;
+    tsi_wire_header *header = &outgoing->header;
     *header = (tsi_wire_header){.magic = TSI_WIRE_MAGIC,
                                 .version = TSI_WIRE_VERSION,
                                 .tensor_count = (uint32_t)count,
                                 .meta_size = meta_size,
                                 .cost = meta_size};
     for (int64_t index = 0; index < count; index++) {
-        TSI_TRY(place(parcel, index, copy, error));
+        TSI_TRY(place(outgoing, index, copy, error));
     }
     header->body_size += (int64_t)(header->segment_count * sizeof(tsi_wire_segment)) +
-                         tsi_round_up(meta_size, 8) + parcel->items_size;
+                         tsi_round_up(meta_size, 8) + outgoing->items_size;
     return TSPAN_OK;
 }
 
-void tsi_parcel_free(tsi_parcel *parcel) {
-    for (uint32_t index = 0; index < parcel->header.segment_count; index++) {
-        tsi_segment_release(parcel->parts[index].segment);
+void tsi_outgoing_free(tsi_outgoing *outgoing) {
+    for (uint32_t index = 0; index < outgoing->header.segment_count; index++) {
+        tsi_segment_release(outgoing->parts[index].segment);
     }
-    free(parcel->parts);
-    free(parcel->packet);
+    free(outgoing->parts);
+    free(outgoing->packet);
 }

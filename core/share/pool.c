@@ -3,7 +3,7 @@
 
 #include "base/fork.h"
 #include "base/log.h"
-#include "share/memory.h"
+#include "memory/shareable.h"
 #include "share/recycle.h"
 
 /* Idle segments beyond this are let go of, unless they served one of the last few messages. */
@@ -45,7 +45,7 @@ static bool is_idle(const tsi_pool *pool, uint32_t slot) {
            is_in_state(pool, slot, TSI_FREE);
 }
 
-static void let_go(tsi_pool *pool, uint32_t slot) {
+static void evict(tsi_pool *pool, uint32_t slot) {
     tsi_segment *segment = pool->entries[slot].segment;
     if (pool->ledger->generation == tsi_generation) {
         tsi_ledger_of(pool->ledger)->slots[slot] = 0; /* tells the peer to unmap it */
@@ -102,12 +102,12 @@ static void admit(tsi_pool *pool, tsi_segment *segment, int64_t dirty) {
     tsi_share_unlock();
 }
 
-int32_t tsi_pool_take(tsi_pool *pool, int32_t device_type, tsi_site site, int64_t size,
+int32_t tsi_pool_take(tsi_pool *pool, int32_t device_type, tsi_stream_ref ref, int64_t size,
                       tsi_segment **segment, tspan_error *error) {
     tsi_segment *taken = NULL;
     int64_t dirty = 0;
     tsi_share_lock();
-    tsi_pool_entry *entry = best_fit(pool, device_type, site.device_id, size);
+    tsi_pool_entry *entry = best_fit(pool, device_type, ref.device_id, size);
     if (entry) {
         taken = entry->segment;
         taken->references++;
@@ -121,13 +121,13 @@ int32_t tsi_pool_take(tsi_pool *pool, int32_t device_type, tsi_site site, int64_
         TSI_LOG(TSI_LOG_SHARE, "recycling %p for %" PRId64 " bytes", (void *)taken->base, size);
     } else {
         TSI_TRY(
-            tsi_segment_create(device_type, site.device_id, size_class(size), true, &taken, error));
+            tsi_segment_create(device_type, ref.device_id, size_class(size), true, &taken, error));
         dirty = device_type == TSPAN_CUDA ? taken->identity.size : 0;
         admit(pool, taken, size);
     }
 
     /* The peer may pass the segment on, and the end of an older message must not go with it. */
-    const int32_t status = tsi_segment_clear(taken, size, dirty, site.stream, error);
+    const int32_t status = tsi_segment_clear(taken, size, dirty, ref.stream, error);
     if (status != TSPAN_OK) {
         tsi_share_lock();
         taken->escaped = true;
@@ -169,7 +169,7 @@ void tsi_pool_tick(tsi_pool *pool) {
             age > RECENT_MESSAGES && is_idle(pool, slot) ? segment->identity.size : 0;
         if (segment->escaped || is_in_state(pool, slot, TSI_RETIRED) || age > OLD_MESSAGES ||
             idle_bytes + spare > IDLE_BYTES) {
-            let_go(pool, slot);
+            evict(pool, slot);
         } else {
             idle_bytes += spare;
         }
@@ -178,7 +178,7 @@ void tsi_pool_tick(tsi_pool *pool) {
 
 void tsi_pool_drain(tsi_pool *pool) {
     while (pool->count > 0) {
-        let_go(pool, pool->count - 1);
+        evict(pool, pool->count - 1);
     }
 }
 

@@ -4,9 +4,10 @@
 #include <unistd.h>
 
 #include "base/log.h"
-#include "convert/request.h"
+#include "handover/handover.h"
+#include "memory/shareable.h"
 #include "share/channel.h"
-#include "share/memory.h"
+#include "tensor/release.h"
 
 /* A blocked receiver keeps collecting, so that the sender gets its segments back: often while a
  * release waits for a stream, and now and then for those that other threads have queued. */
@@ -14,12 +15,12 @@
 #define IDLE_SLICE (250 * TSI_MILLISECOND)
 
 /* Waking a sleeping process takes longer than a quick peer does to answer, so a receiver looks for
- * a message for AWAKE before it sleeps. Once that has been in vain, as it is with a slow peer or
- * one on the same core, it sleeps at once until some messages have come within BRISK: twice as many
- * after each such miss in a row. Yielding would not do, since on a busy machine it costs a time
- * slice. */
-#define AWAKE (TSI_MILLISECOND / 10)
-#define BRISK (TSI_MILLISECOND / 5)
+ * a message for SPIN_TIME before it sleeps. Once that has been in vain, as it is with a slow peer
+ * or one on the same core, it sleeps at once until some messages have come within PROMPT_TIME:
+ * twice as many after each such miss in a row. Yielding would not do, since on a busy machine it
+ * costs a time slice. */
+#define SPIN_TIME (TSI_MILLISECOND / 10)
+#define PROMPT_TIME (TSI_MILLISECOND / 5)
 #define MOST_MISSES 8
 
 static int32_t read_request(const tspan_request *given, tspan_request *request,
@@ -47,14 +48,14 @@ static int32_t read_socket(tspan_channel *channel, int64_t deadline, tsi_packet 
                            tspan_error *error) {
     tsi_pace pace = atomic_load_explicit(&channel->pace, memory_order_relaxed);
     const int64_t start = tsi_now();
-    const int64_t awake_until = pace.sleeps_due ? 0 : tsi_sooner(deadline, AWAKE);
+    const int64_t spin_until = pace.sleeps_due ? 0 : tsi_sooner(deadline, SPIN_TIME);
     const int32_t status =
-        tsi_socket_receive(channel->fd, awake_until, deadline, packet->bytes, sizeof packet->bytes,
+        tsi_socket_receive(channel->fd, spin_until, deadline, packet->bytes, sizeof packet->bytes,
                            &packet->size, &packet->fds, error);
     const int64_t waited = tsi_now() - start;
     if (pace.sleeps_due) {
-        pace.sleeps_due -= status == TSPAN_OK && waited < BRISK;
-    } else if (waited < AWAKE) {
+        pace.sleeps_due -= status == TSPAN_OK && waited < PROMPT_TIME;
+    } else if (waited < SPIN_TIME) {
         pace.misses = 0;
     } else {
         pace.sleeps_due = (uint16_t)(1U << pace.misses);
@@ -99,18 +100,18 @@ static int32_t next_packet(tspan_channel *channel, int64_t deadline, tsi_packet 
 }
 
 /* Leaves `ledger` NULL if the message brings none and this process has not seen it. */
-static int32_t find_ledger(tsi_delivery *delivery, int fd, tspan_error *error) {
+static int32_t find_ledger(tsi_incoming *incoming, int fd, tspan_error *error) {
     tsi_share_lock();
-    delivery->ledger = tsi_cache_ledger(delivery->cache, delivery->header.ledger);
+    incoming->ledger = tsi_cache_ledger(incoming->cache, incoming->header.ledger);
     tsi_share_unlock();
-    if (delivery->ledger || !(delivery->header.flags & TSI_WIRE_HAS_LEDGER)) {
+    if (incoming->ledger || !(incoming->header.flags & TSI_WIRE_HAS_LEDGER)) {
         return TSPAN_OK;
     }
     const tsi_identity identity = {
-        .id = delivery->header.ledger, .size = TSI_LEDGER_SIZE, .device_type = TSPAN_CPU};
-    TSI_TRY(tsi_segment_import(&identity, fd, true, &delivery->ledger, error));
+        .id = incoming->header.ledger, .size = TSI_LEDGER_SIZE, .device_type = TSPAN_CPU};
+    TSI_TRY(tsi_segment_import(&identity, fd, true, &incoming->ledger, error));
     tsi_share_lock();
-    tsi_cache_remember(delivery->cache, delivery->ledger);
+    tsi_cache_remember(incoming->cache, incoming->ledger);
     tsi_share_unlock();
     return TSPAN_OK;
 }
@@ -135,64 +136,64 @@ static int32_t read_body_file(int fd, int64_t size, char **body, tspan_error *er
     return TSPAN_OK;
 }
 
-/* The caller releases the delivery's ledger and frees `file_body`, whatever this gives. */
-static int32_t parse(tsi_packet *packet, tsi_delivery *delivery, char **file_body,
+/* The caller releases the message's ledger and frees `file_body`, whatever this gives. */
+static int32_t parse(tsi_packet *packet, tsi_incoming *incoming, char **file_body,
                      tspan_error *error) {
-    const tsi_wire_header *header = &delivery->header;
-    TSI_TRY(tsi_wire_read_header(packet->bytes, packet->size, &delivery->header, error));
+    const tsi_wire_header *header = &incoming->header;
+    TSI_TRY(tsi_wire_read_header(packet->bytes, packet->size, &incoming->header, error));
     const int32_t own = __builtin_popcount(header->flags);
     if (packet->fds.count < own) {
         return tsi_wire_fail(error, "a descriptor is missing");
     }
-    TSI_TRY(find_ledger(delivery, own ? packet->fds.list[0] : -1, error));
-    if (delivery->ledger && !packet->credited) {
+    TSI_TRY(find_ledger(incoming, own ? packet->fds.list[0] : -1, error));
+    if (incoming->ledger && !packet->credited) {
         packet->credited = true;
-        tsi_ledger_credit(delivery->ledger, header->cost);
+        tsi_ledger_credit(incoming->ledger, header->cost);
     }
     const char *body = packet->bytes + sizeof *header;
     if (header->flags & TSI_WIRE_BODY_IN_FILE) {
         TSI_TRY(read_body_file(packet->fds.list[own - 1], header->body_size, file_body, error));
         body = *file_body;
     }
-    TSI_TRY(tsi_wire_read_body(header, body, &delivery->body, error));
-    const int32_t expected = own + tsi_wire_attached(delivery->body.fd_count);
+    TSI_TRY(tsi_wire_read_body(header, body, &incoming->body, error));
+    const int32_t expected = own + tsi_wire_attached(incoming->body.fd_count);
     if (packet->fds.count != expected) {
         return tsi_wire_fail(error, "it needs %d descriptors and has %d", expected,
                              packet->fds.count);
     }
-    delivery->fds = packet->fds.list + own;
+    incoming->fds = packet->fds.list + own;
     return TSPAN_OK;
 }
 
 /* Whether the same message may well be unpacked once the caller has made room. */
-static bool is_passing(int32_t status) {
+static bool is_transient(int32_t status) {
     return status == TSPAN_NO_MEMORY || status == TSPAN_SYSTEM || status == TSPAN_CAPTURING;
 }
 
-static void return_loans(const tsi_delivery *delivery) {
-    for (uint32_t index = 0; index < delivery->header.segment_count; index++) {
-        const tsi_wire_segment *record = &delivery->body.segments[index];
+static void return_loans(const tsi_incoming *incoming) {
+    for (uint32_t index = 0; index < incoming->header.segment_count; index++) {
+        const tsi_wire_segment *record = &incoming->body.segments[index];
         if (record->serial) {
-            tsi_loan_move(delivery->ledger, record->slot, record->serial, TSI_LENT, TSI_RETIRED);
+            tsi_loan_move(incoming->ledger, record->slot, record->serial, TSI_LENT, TSI_RETIRED);
         }
     }
 }
 
 static int32_t open_packet(tspan_channel *channel, tsi_packet *packet, const tspan_request *request,
                            tspan_message **message, tspan_error *error) {
-    tsi_delivery delivery = {.cache = channel->cache};
+    tsi_incoming incoming = {.cache = channel->cache};
     char *file_body = NULL;
-    int32_t status = parse(packet, &delivery, &file_body, error);
+    int32_t status = parse(packet, &incoming, &file_body, error);
     if (status == TSPAN_OK) {
-        status = tsi_unpack(&delivery, request, message, error);
-        if (status != TSPAN_OK && !is_passing(status)) {
-            return_loans(&delivery);
+        status = tsi_unpack(&incoming, request, message, error);
+        if (status != TSPAN_OK && !is_transient(status)) {
+            return_loans(&incoming);
         }
     }
     TSI_LOG(TSI_LOG_SHARE, "channel %d: receiving %u tensors, cost %" PRId64 ", %u segments: %s",
-            channel->fd, delivery.header.tensor_count, delivery.header.cost,
-            delivery.header.segment_count, tspan_status_name(status));
-    tsi_segment_release(delivery.ledger);
+            channel->fd, incoming.header.tensor_count, incoming.header.cost,
+            incoming.header.segment_count, tspan_status_name(status));
+    tsi_segment_release(incoming.ledger);
     free(file_body);
     return status;
 }
@@ -202,13 +203,13 @@ static void finish_packet(tspan_channel *channel, tsi_packet *packet, int32_t st
     if (status != TSPAN_OK) {
         tsi_share_lock();
         channel->broken |= status == TSPAN_PROTOCOL;
-        if (is_passing(status)) {
+        if (is_transient(status)) {
             packet->next = channel->held;
             channel->held = packet;
         }
         tsi_share_unlock();
     }
-    if (!is_passing(status)) {
+    if (!is_transient(status)) {
         put_spare(channel, packet);
     }
 }
@@ -225,10 +226,15 @@ int32_t tspan_channel_recv(tspan_channel *channel, const tspan_request *request,
 
     tsi_packet *packet = NULL;
     int32_t status;
-    do {
-        const int64_t slice = tsi_channel_enter(channel) > 0 ? BUSY_SLICE : IDLE_SLICE;
+    for (;;) {
+        tsi_channel_enter(channel);
+        const int64_t slice = atomic_load(&tsi_backlog) > 0 ? BUSY_SLICE : IDLE_SLICE;
         status = next_packet(channel, tsi_sooner(deadline, slice), &packet, error);
-    } while (status == TSPAN_TIMEOUT && tsi_now() < deadline);
+        if (status != TSPAN_TIMEOUT || tsi_now() >= deadline) {
+            break;
+        }
+        tsi_collect(false); /* there is time for all of it */
+    }
 
     if (status == TSPAN_OK) {
         status = open_packet(channel, packet, &checked, message, error);

@@ -58,8 +58,8 @@ typedef struct tsi_pool {
 int32_t tsi_pool_open(tsi_pool *pool, tspan_error *error);
 
 /* A new reference to a segment that nobody else uses, in which all from `size` on is zero once the
- * site's stream has got here. */
-int32_t tsi_pool_take(tsi_pool *pool, int32_t device_type, tsi_site site, int64_t size,
+ * ref's stream has got here. */
+int32_t tsi_pool_take(tsi_pool *pool, int32_t device_type, tsi_stream_ref ref, int64_t size,
                       tsi_segment **segment, tspan_error *error);
 
 /* Under the lock. Sets the record's loan if the segment is the pool's to lend, and otherwise marks
@@ -93,10 +93,9 @@ tsi_segment *tsi_cache_take(tsi_cache *cache, const tsi_identity *identity, uint
 
 /* From here on, dropping the segment's last reference ends the lease, which answers the sender. */
 void tsi_lease_begin(tsi_segment *segment, tsi_lease lease);
-void tsi_lease_end(tsi_segment *segment);
 
 /* Notes the arrival of GPU memory that is not on loan, and keeps it mapped if it comes often. */
-void tsi_cache_visit(tsi_cache *cache, tsi_segment *segment);
+void tsi_cache_note_arrival(tsi_cache *cache, tsi_segment *segment);
 
 /* Unmaps the idle segments that their sender has let go of, or that are over a cap. */
 void tsi_cache_prune(tsi_cache *cache);

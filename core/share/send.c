@@ -5,12 +5,12 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "memory/shareable.h"
 #include "share/channel.h"
-#include "share/memory.h"
 
-static int32_t write_body_file(const tsi_parcel *parcel, int *fd, tspan_error *error) {
-    const char *body = parcel->packet + sizeof parcel->header;
-    const int64_t size = parcel->header.body_size;
+static int32_t write_body_file(const tsi_outgoing *outgoing, int *fd, tspan_error *error) {
+    const char *body = outgoing->packet + sizeof outgoing->header;
+    const int64_t size = outgoing->header.body_size;
     TSI_TRY(tsi_memfd_create(size, fd, error));
     for (int64_t done = 0; done < size;) {
         const ssize_t written = pwrite(*fd, body + done, (size_t)(size - done), done);
@@ -45,10 +45,10 @@ static int32_t await_room(tspan_channel *channel, int code, int64_t deadline, ts
                            &happened, error);
 }
 
-static int32_t transmit(tspan_channel *channel, tsi_parcel *parcel, int body_fd, int64_t deadline,
-                        tspan_error *error) {
-    const tsi_wire_header *header = &parcel->header;
-    int *fds = parcel->fds + TSI_PARCEL_OWN_FDS;
+static int32_t transmit(tspan_channel *channel, tsi_outgoing *outgoing, int body_fd,
+                        int64_t deadline, tspan_error *error) {
+    const tsi_wire_header *header = &outgoing->header;
+    int *fds = outgoing->fds + TSI_OUTGOING_OWN_FDS;
     int32_t own = 0;
     if (header->flags & TSI_WIRE_BODY_IN_FILE) {
         fds[-++own] = body_fd;
@@ -56,12 +56,12 @@ static int32_t transmit(tspan_channel *channel, tsi_parcel *parcel, int body_fd,
     if (header->flags & TSI_WIRE_HAS_LEDGER) {
         fds[-++own] = channel->pool.ledger->fd;
     }
-    memcpy(parcel->packet, header, sizeof *header);
+    memcpy(outgoing->packet, header, sizeof *header);
     const int64_t size = (int64_t)sizeof *header + (body_fd < 0 ? header->body_size : 0);
 
     for (bool drained = false;;) {
-        const int code = tsi_socket_send(channel->fd, parcel->packet, size, fds - own, own,
-                                         own + parcel->fd_count);
+        const int code = tsi_socket_send(channel->fd, outgoing->packet, size, fds - own, own,
+                                         own + outgoing->fd_count);
         if (code == 0) {
             return TSPAN_OK;
         }
@@ -78,25 +78,25 @@ static int32_t transmit(tspan_channel *channel, tsi_parcel *parcel, int body_fd,
     }
 }
 
-static int32_t pack_and_transmit(tspan_channel *channel, tsi_parcel *parcel, const void *meta,
+static int32_t pack_and_transmit(tspan_channel *channel, tsi_outgoing *outgoing, const void *meta,
                                  bool announce, int64_t deadline, tspan_error *error) {
-    tsi_wire_header *header = &parcel->header;
-    TSI_TRY(tsi_parcel_pack(parcel, &channel->pool, meta, error));
+    tsi_wire_header *header = &outgoing->header;
+    TSI_TRY(tsi_outgoing_pack(outgoing, &channel->pool, meta, error));
     header->ledger = channel->pool.ledger->identity.id;
-    if (announce || parcel->fd_count > 0) {
+    if (announce || outgoing->fd_count > 0) {
         header->flags |= TSI_WIRE_HAS_LEDGER;
     }
     int body_fd = -1;
     int32_t status = TSPAN_OK;
     if (!tsi_wire_fits_packet(header)) {
         header->flags |= TSI_WIRE_BODY_IN_FILE;
-        status = write_body_file(parcel, &body_fd, error);
+        status = write_body_file(outgoing, &body_fd, error);
     }
     if (status == TSPAN_OK) {
-        status = transmit(channel, parcel, body_fd, deadline, error);
+        status = transmit(channel, outgoing, body_fd, deadline, error);
     }
     if (status != TSPAN_OK) {
-        tsi_parcel_recall(parcel, &channel->pool);
+        tsi_outgoing_recall(outgoing, &channel->pool);
     }
     if (body_fd >= 0) {
         close(body_fd);
@@ -104,14 +104,14 @@ static int32_t pack_and_transmit(tspan_channel *channel, tsi_parcel *parcel, con
     return status;
 }
 
-static int32_t send_planned(tspan_channel *channel, tsi_parcel *parcel, const void *meta,
+static int32_t send_planned(tspan_channel *channel, tsi_outgoing *outgoing, const void *meta,
                             int64_t deadline, tspan_error *error) {
-    tsi_wire_header *header = &parcel->header;
+    tsi_wire_header *header = &outgoing->header;
     header->cost = tsi_credit_cost(channel, header);
     bool announce;
     TSI_TRY(tsi_pool_open(&channel->pool, error));
     TSI_TRY(tsi_credit_reserve(channel, header->cost, deadline, &announce, error));
-    const int32_t status = pack_and_transmit(channel, parcel, meta, announce, deadline, error);
+    const int32_t status = pack_and_transmit(channel, outgoing, meta, announce, deadline, error);
     tsi_credit_settle(channel, header, status == TSPAN_OK);
     TSI_LOG(TSI_LOG_SHARE, "channel %d: sending %u tensors, cost %" PRId64 ", %u segments: %s",
             channel->fd, header->tensor_count, header->cost, header->segment_count,
@@ -130,14 +130,14 @@ int32_t tspan_channel_send(tspan_channel *channel, tspan_tensor *const *tensors,
     }
     int64_t deadline;
     TSI_TRY(tsi_deadline(timeout, &deadline, error));
-    (void)tsi_channel_enter(channel);
+    tsi_channel_enter(channel);
 
-    tsi_parcel parcel;
-    int32_t status = tsi_parcel_plan(&parcel, tensors, count, meta_size, copy, error);
+    tsi_outgoing outgoing;
+    int32_t status = tsi_outgoing_plan(&outgoing, tensors, count, meta_size, copy, error);
     if (status == TSPAN_OK) {
-        status = send_planned(channel, &parcel, meta, deadline, error);
+        status = send_planned(channel, &outgoing, meta, deadline, error);
     }
-    tsi_parcel_free(&parcel);
+    tsi_outgoing_free(&outgoing);
     if (status == TSPAN_CLOSED) {
         tsi_channel_drain(channel);
     }

@@ -14,8 +14,6 @@
 #include "base/error.h"
 #include "tensorspan_share.h"
 
-#define SECOND INT64_C(1000000000)
-
 /* With room for the credentials and label that an adopted socket may have been told to pass. */
 typedef union control_buffer {
     struct cmsghdr aligned;
@@ -26,12 +24,6 @@ void tsi_fds_close(tsi_fds *fds) {
     while (fds->count > 0) {
         close(fds->list[--fds->count]);
     }
-}
-
-int64_t tsi_now(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * SECOND + now.tv_nsec;
 }
 
 int32_t tsi_deadline(int64_t timeout, int64_t *deadline, tspan_error *error) {
@@ -49,7 +41,7 @@ int32_t tsi_socket_wait(int fd, short events, int64_t deadline, short *happened,
                         tspan_error *error) {
     const int64_t now = tsi_now();
     const int64_t left = deadline > now ? deadline - now : 0;
-    const struct timespec span = {left / SECOND, left % SECOND};
+    const struct timespec span = {left / TSI_SECOND, left % TSI_SECOND};
     struct pollfd entry = {.fd = fd, .events = events};
     if (ppoll(&entry, 1, deadline == INT64_MAX ? NULL : &span, NULL) < 0) {
         return errno == EINTR ? tsi_fail(error, TSPAN_INTERRUPTED, "interrupted by a signal")
@@ -155,10 +147,10 @@ static int32_t fail_read(int code, tspan_error *error) {
                                          : "");
 }
 
-static int32_t await_packet(int fd, int64_t awake_until, int64_t deadline, short *happened,
+static int32_t await_packet(int fd, int64_t spin_until, int64_t deadline, short *happened,
                             tspan_error *error) {
     for (;;) {
-        const bool stays_awake = tsi_now() < awake_until;
+        const bool stays_awake = tsi_now() < spin_until;
         TSI_TRY(
             tsi_socket_wait(fd, POLLIN | POLLRDHUP, stays_awake ? 0 : deadline, happened, error));
         if (*happened || !stays_awake) {
@@ -167,11 +159,11 @@ static int32_t await_packet(int fd, int64_t awake_until, int64_t deadline, short
     }
 }
 
-int32_t tsi_socket_receive(int fd, int64_t awake_until, int64_t deadline, void *bytes,
+int32_t tsi_socket_receive(int fd, int64_t spin_until, int64_t deadline, void *bytes,
                            int64_t capacity, int64_t *size, tsi_fds *fds, tspan_error *error) {
     for (;;) {
         short before = 0, after = 0;
-        TSI_TRY(await_packet(fd, awake_until, deadline, &before, error));
+        TSI_TRY(await_packet(fd, spin_until, deadline, &before, error));
         if (!before) {
             return tsi_fail(error, TSPAN_TIMEOUT, "no message arrived in time");
         }

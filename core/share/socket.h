@@ -3,9 +3,9 @@
 #ifndef TSI_SHARE_SOCKET_H
 #define TSI_SHARE_SOCKET_H
 
+#include "base/clock.h"
 #include "share/wire.h"
 
-#define TSI_MILLISECOND INT64_C(1000000)
 #define TSI_SOCKET_FDS 253 /* the kernel's limit for one packet */
 
 typedef struct tsi_fds {
@@ -14,9 +14,6 @@ typedef struct tsi_fds {
 } tsi_fds;
 
 void tsi_fds_close(tsi_fds *fds);
-
-/* Monotonic nanoseconds. */
-int64_t tsi_now(void);
 
 /* When a caller's timeout ends; INT64_MAX for TSPAN_FOREVER. */
 int32_t tsi_deadline(int64_t timeout, int64_t *deadline, tspan_error *error);
@@ -39,12 +36,12 @@ int64_t tsi_socket_backlog(int fd);
 int tsi_socket_send(int fd, const void *bytes, int64_t size, const int *fds, int32_t own,
                     int32_t count);
 
-/* Reads one packet, waiting until the deadline, and without sleeping until `awake_until`. `size` is
+/* Reads one packet, waiting until the deadline, and without sleeping until `spin_until`. `size` is
  * its whole length, even past `capacity`. A process that has no room for the descriptors gets
  * EMFILE, and the packet stays queued; or EBADMSG, if the room went while it was read.
  * TSPAN_TIMEOUT, TSPAN_INTERRUPTED, TSPAN_CLOSED.
  */
-int32_t tsi_socket_receive(int fd, int64_t awake_until, int64_t deadline, void *bytes,
+int32_t tsi_socket_receive(int fd, int64_t spin_until, int64_t deadline, void *bytes,
                            int64_t capacity, int64_t *size, tsi_fds *fds, tspan_error *error);
 
 /* Copies of the `count` descriptors in a carrier, which keeps its own. TSPAN_PROTOCOL. */

@@ -3,20 +3,20 @@
 #include <string.h>
 
 #include "base/error.h"
-#include "copy/copy.h"
-#include "share/memory.h"
-#include "share/parcel.h"
+#include "memory/allocate.h"
+#include "memory/shareable.h"
+#include "share/message.h"
 #include "share/socket.h"
 #include "stream/order.h"
 
-static int32_t map_segment(const tsi_delivery *delivery, const tsi_wire_segment *record, int fd,
+static int32_t map_segment(const tsi_incoming *incoming, const tsi_wire_segment *record, int fd,
                            tsi_segment **segment, tspan_error *error) {
     const tsi_identity identity = {record->id, record->gpu, record->size, record->device_type};
     if (record->serial) {
         uint64_t inode;
         TSI_TRY(tsi_fd_inode(fd, &inode, error));
         tsi_share_lock();
-        *segment = tsi_cache_take(delivery->cache, &identity, inode);
+        *segment = tsi_cache_take(incoming->cache, &identity, inode);
         tsi_share_unlock();
     }
     if (!*segment) {
@@ -30,15 +30,15 @@ static int32_t map_segment(const tsi_delivery *delivery, const tsi_wire_segment 
 
 /* Opens one carrier at a time, so that a message can hold more segments than a process has
  * descriptors. */
-static int32_t map_segments(const tsi_delivery *delivery, tsi_segment **segments,
+static int32_t map_segments(const tsi_incoming *incoming, tsi_segment **segments,
                             tspan_error *error) {
-    const int32_t fd_count = delivery->body.fd_count;
+    const int32_t fd_count = incoming->body.fd_count;
     const bool by_carrier = fd_count > TSI_WIRE_DIRECT_FDS;
     tsi_fds carried;
     carried.count = 0;
     int32_t status = TSPAN_OK;
     for (int32_t index = 0, used = 0; used < fd_count && status == TSPAN_OK; index++) {
-        const tsi_wire_segment *record = &delivery->body.segments[index];
+        const tsi_wire_segment *record = &incoming->body.segments[index];
         if (record->size == 0) {
             continue;
         }
@@ -46,13 +46,13 @@ static int32_t map_segments(const tsi_delivery *delivery, tsi_segment **segments
         if (by_carrier && position == 0) {
             const int32_t left = fd_count - used;
             tsi_fds_close(&carried);
-            status = tsi_carrier_open(delivery->fds[used / TSI_WIRE_DIRECT_FDS],
+            status = tsi_carrier_open(incoming->fds[used / TSI_WIRE_DIRECT_FDS],
                                       left < TSI_WIRE_DIRECT_FDS ? left : TSI_WIRE_DIRECT_FDS,
                                       &carried, error);
         }
         if (status == TSPAN_OK) {
-            const int fd = (by_carrier ? carried.list : delivery->fds)[position];
-            status = map_segment(delivery, record, fd, &segments[index], error);
+            const int fd = (by_carrier ? carried.list : incoming->fds)[position];
+            status = map_segment(incoming, record, fd, &segments[index], error);
         }
         used++;
     }
@@ -67,7 +67,9 @@ static int32_t open_inline(const char *items, tspan_buffer layout, tspan_tensor 
     if (nbytes == 0) {
         return tsi_segment_tensor(NULL, 0, layout, (tspan_owner){0}, tensor, error);
     }
-    TSI_TRY(tsi_allocate(&layout, nbytes, TSPAN_STREAM_HOST, tensor, error));
+    layout.strides = NULL;
+    const tsi_allocation wanted = {layout, nbytes, TSPAN_STREAM_HOST};
+    TSI_TRY(tsi_allocate(&tsi_private_allocator, &wanted, NULL, tensor, error));
     memcpy((*tensor)->info.data, items, (size_t)nbytes);
     return TSPAN_OK;
 }
@@ -109,41 +111,36 @@ static tspan_stream stream_of(const tspan_request *request) {
         return TSPAN_STREAM_LEGACY;
     }
     return tsi_stream_is_cuda(request->stream) && !(request->flags & TSPAN_TRANSIENT_STREAM)
-               ? tsi_stream_settle(request->stream)
+               ? request->stream
                : TSPAN_STREAM_HOST;
 }
 
 /* Has all the tensors that are bound to the request's stream keep it alive together. */
 static int32_t hold_stream(tspan_message *message, const tspan_request *request,
                            tspan_error *error) {
-    tsi_stream_hold *hold = NULL;
-    for (int64_t index = 0; request->stream_release && index < message->count; index++) {
-        tspan_tensor *tensor = message->tensors[index];
-        if (!tsi_stream_is_cuda(tensor->info.stream)) {
-            continue;
-        }
-        if (!hold) {
-            hold = calloc(1, sizeof *hold);
-            if (!hold) {
-                return tsi_fail_memory(error, "a message");
-            }
-            hold->keeper = (tsi_keeper){request->stream_context, request->stream_release};
-        }
-        hold->references++;
-        tensor->hold = hold;
+    if (!request->stream_release) {
+        return TSPAN_OK;
     }
-    if (request->stream_release && !hold) {
-        request->stream_release(request->stream_context);
+    tsi_stream_owner *stream_owner =
+        tsi_stream_owner_create((tsi_deleter){request->stream_context, request->stream_release});
+    if (!stream_owner) {
+        return tsi_fail_memory(error, "a message");
     }
+    for (int64_t index = 0; index < message->count; index++) {
+        if (tsi_stream_is_cuda(message->tensors[index]->info.stream)) {
+            tsi_tensor_set_stream_owner(message->tensors[index], stream_owner);
+        }
+    }
+    tsi_stream_owner_release(stream_owner);
     return TSPAN_OK;
 }
 
-static int32_t open_tensors(const tsi_delivery *delivery, tsi_segment *const *segments,
+static int32_t open_tensors(const tsi_incoming *incoming, tsi_segment *const *segments,
                             const tspan_request *request, tspan_message *message,
                             tspan_error *error) {
-    const tsi_wire_tensor *record = delivery->body.tensors;
-    while (message->count < delivery->header.tensor_count) {
-        TSI_TRY(open_tensor(&delivery->body, record, segments, stream_of(request),
+    const tsi_wire_tensor *record = incoming->body.tensors;
+    while (message->count < incoming->header.tensor_count) {
+        TSI_TRY(open_tensor(&incoming->body, record, segments, stream_of(request),
                             &message->tensors[message->count], error));
         message->count++;
         record = tsi_wire_next(record);
@@ -155,7 +152,7 @@ static int32_t open_tensors(const tsi_delivery *delivery, tsi_segment *const *se
 static void abandon(tspan_message *message) {
     while (message && message->count > 0) {
         tspan_tensor *tensor = message->tensors[--message->count];
-        const tsi_keeper owner = tensor->owner;
+        const tsi_deleter owner = tensor->owner;
         tsi_tensor_abandon(tensor);
         owner.release(owner.context);
     }
@@ -163,16 +160,18 @@ static void abandon(tspan_message *message) {
 }
 
 /* Drops the references in `segments`, after starting their leases if the message is complete. */
-static void settle(const tsi_delivery *delivery, tsi_segment **segments, bool complete) {
+static void settle(const tsi_incoming *incoming, tsi_segment **segments, bool complete) {
     tsi_share_lock();
-    for (uint32_t index = 0; index < delivery->header.segment_count; index++) {
-        const tsi_wire_segment *record = &delivery->body.segments[index];
+    for (uint32_t index = 0; index < incoming->header.segment_count; index++) {
+        const tsi_wire_segment *record = &incoming->body.segments[index];
         if (complete && record->serial) {
-            tsi_lease_begin(segments[index], (tsi_lease){delivery->cache, delivery->ledger,
-                                                         record->serial, record->slot});
-        } else if (complete && delivery->cache && segments[index] &&
+            tsi_lease_begin(segments[index], (tsi_lease){.cache = incoming->cache,
+                                                         .ledger = incoming->ledger,
+                                                         .serial = record->serial,
+                                                         .slot = record->slot});
+        } else if (complete && incoming->cache && segments[index] &&
                    record->device_type == TSPAN_CUDA) {
-            tsi_cache_visit(delivery->cache, segments[index]);
+            tsi_cache_note_arrival(incoming->cache, segments[index]);
         }
         if (segments[index]) {
             tsi_segment_drop(segments[index]);
@@ -181,21 +180,21 @@ static void settle(const tsi_delivery *delivery, tsi_segment **segments, bool co
     tsi_share_unlock();
 }
 
-int32_t tsi_unpack(const tsi_delivery *delivery, const tspan_request *request,
+int32_t tsi_unpack(const tsi_incoming *incoming, const tspan_request *request,
                    tspan_message **message, tspan_error *error) {
-    const tsi_wire_header *header = &delivery->header;
+    const tsi_wire_header *header = &incoming->header;
     tsi_segment **segments = calloc(header->segment_count + 1, sizeof(tsi_segment *));
     if (!segments) {
         return tsi_fail_memory(error, "a message");
     }
     tspan_message *created =
-        tsi_message_create(header->tensor_count, delivery->body.meta, header->meta_size);
+        tsi_message_create(header->tensor_count, incoming->body.meta, header->meta_size);
     int32_t status =
-        created ? map_segments(delivery, segments, error) : tsi_fail_memory(error, "a message");
+        created ? map_segments(incoming, segments, error) : tsi_fail_memory(error, "a message");
     if (status == TSPAN_OK) {
-        status = open_tensors(delivery, segments, request, created, error);
+        status = open_tensors(incoming, segments, request, created, error);
     }
-    settle(delivery, segments, status == TSPAN_OK);
+    settle(incoming, segments, status == TSPAN_OK);
     free(segments);
     if (status != TSPAN_OK) {
         abandon(created);

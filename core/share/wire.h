@@ -2,7 +2,7 @@
 #ifndef TSI_SHARE_WIRE_H
 #define TSI_SHARE_WIRE_H
 
-#include "share/segment.h"
+#include "memory/segment.h"
 
 #define TSI_WIRE_MAGIC 0x4E505354U /* "TSPN" on a little-endian machine */
 #define TSI_WIRE_VERSION 1

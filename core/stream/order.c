@@ -19,7 +19,7 @@ int32_t tsi_stream_check(tspan_stream stream, const char *name, tspan_error *err
     return TSPAN_OK;
 }
 
-static bool is_same_stream(tsi_site first, tsi_site second) {
+static bool is_same_stream(tsi_stream_ref first, tsi_stream_ref second) {
     if (first.stream != second.stream) {
         return false;
     }
@@ -28,24 +28,22 @@ static bool is_same_stream(tsi_site first, tsi_site second) {
             (first.device_id != TSPAN_ANY_GPU || first.address == second.address));
 }
 
-static int32_t wait_on_host(tsi_site producer, const tspan_request *request, tspan_error *error) {
+static int32_t wait_on_host(tsi_stream_ref producer, const tspan_request *request,
+                            tspan_error *error) {
     bool idle;
     TSI_TRY(tsi_gpu_query(producer, &idle, error));
     if (idle) {
         return TSPAN_OK;
     }
     TSI_LOG(TSI_LOG_WAIT, "the host waits for stream 0x%" PRIx64, producer.stream);
-    const bool has_lock = request && request->unlock;
-    void *state = has_lock ? request->unlock() : NULL;
+    void *state = tsi_unlock(request);
     const int32_t status = tsi_gpu_wait(producer, error);
-    if (has_lock) {
-        request->relock(state);
-    }
+    tsi_relock(request, state);
     return status;
 }
 
-int32_t tsi_order(tsi_site consumer, tsi_site producer, const tspan_request *request,
-                  tspan_error *error) {
+int32_t tsi_order_handover(tsi_stream_ref consumer, tsi_stream_ref producer,
+                           const tspan_request *request, bool *forked, tspan_error *error) {
     if (!tsi_stream_is_cuda(producer.stream) || is_same_stream(consumer, producer)) {
         return TSPAN_OK;
     }
@@ -54,5 +52,5 @@ int32_t tsi_order(tsi_site consumer, tsi_site producer, const tspan_request *req
     }
     TSI_LOG(TSI_LOG_WAIT, "stream 0x%" PRIx64 " waits for stream 0x%" PRIx64, consumer.stream,
             producer.stream);
-    return tsi_gpu_order(consumer, producer, error);
+    return tsi_gpu_order(consumer, producer, forked, error);
 }

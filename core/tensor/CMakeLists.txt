@@ -1,1 +1,2 @@
-target_sources(tensorspan_objects PRIVATE device.c dtype.c layout.c release.c tensor.c typestr.c)
+target_sources(tensorspan_objects PRIVATE collect.c dtype.c group.c guard.c layout.c parked.c
+                                          release.c tensor.c typestr.c)

@@ -2,7 +2,7 @@
 #ifndef TSI_TENSOR_DTYPE_H
 #define TSI_TENSOR_DTYPE_H
 
-#include "tensorspan.h"
+#include "base/error.h"
 
 static inline uint8_t tsi_dtype_code(tspan_dtype dtype) {
     return (uint8_t)dtype;
@@ -26,11 +26,7 @@ __attribute__((cold)) int32_t tsi_dtype_fail(tspan_dtype dtype, tspan_error *err
 /* Refuses an encoding flag that means nothing for this valid type. */
 int32_t tsi_dtype_check_encoding(tspan_dtype dtype, uint32_t flags, tspan_error *error);
 
-/* A name by value, for messages: TSI_DTYPE(dtype) lives to the end of its statement. */
-typedef struct tsi_name {
-    char text[TSPAN_NAME_SIZE];
-} tsi_name;
-
+/* A type's name, for messages. TSI_DTYPE lives to the end of its statement. */
 tsi_name tsi_dtype_name(tspan_dtype dtype);
 #define TSI_DTYPE(dtype) (tsi_dtype_name(dtype).text)
 

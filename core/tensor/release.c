@@ -1,83 +1,12 @@
-/* The end of a handle.
- *
- * A handle whose last reference has gone is dead. If its stream may still be using the memory it is
- * parked until that stream passes an event; otherwise it is destroyed, which releases its owner and
- * its parent. tspan_tensor_release_later puts dead handles on a lock-free stack instead.
- */
-#include <pthread.h>
+/* Destroying a dead handle, or deciding that it must wait. */
+#include "tensor/release.h"
+
 #include <stdlib.h>
 
 #include "base/fork.h"
 #include "base/log.h"
 #include "stream/order.h"
-#include "tensor/tensor.h"
-
-#define MOST_NESTING 32
-
-/* The releases that this thread is inside. Under the default model, glibc would allocate this on a
- * thread's first release, and abort if it could not. */
-#ifdef __GLIBC__
-__attribute__((tls_model("initial-exec")))
-#endif
-static _Thread_local int nesting;
-
-atomic_size_t tsi_backlog;
-
-static _Atomic(tspan_tensor *) queued;
-
-static struct {
-    pthread_mutex_t lock;
-    tspan_tensor *first;
-    tspan_tensor *last;
-    size_t count;
-} parked = {.lock = PTHREAD_MUTEX_INITIALIZER};
-
-/* What was parked waits for the parent's streams, which a child cannot ask about. */
-static void forget_parked(void) {
-    pthread_mutex_init(&parked.lock, NULL);
-    parked.first = parked.last = NULL;
-    parked.count = 0;
-    size_t backlog = 0;
-    for (const tspan_tensor *dead = atomic_load(&queued); dead; dead = dead->next) {
-        backlog++;
-    }
-    atomic_store(&tsi_backlog, backlog);
-}
-
-__attribute__((constructor)) static void watch_forks(void) {
-    pthread_atfork(NULL, NULL, forget_parked);
-}
-
-static void park(tspan_tensor *dead) {
-    dead->next = NULL;
-    pthread_mutex_lock(&parked.lock);
-    *(parked.last ? &parked.last->next : &parked.first) = dead;
-    parked.last = dead;
-    parked.count++;
-    atomic_fetch_add_explicit(&tsi_backlog, 1, memory_order_relaxed);
-    pthread_mutex_unlock(&parked.lock);
-}
-
-/* The oldest parked handle, or NULL. */
-static tspan_tensor *unpark(void) {
-    pthread_mutex_lock(&parked.lock);
-    tspan_tensor *dead = parked.first;
-    if (dead) {
-        parked.first = dead->next;
-        parked.last = parked.first ? parked.last : NULL;
-        parked.count--;
-        atomic_fetch_sub_explicit(&tsi_backlog, 1, memory_order_relaxed);
-    }
-    pthread_mutex_unlock(&parked.lock);
-    return dead;
-}
-
-static size_t count_parked(void) {
-    pthread_mutex_lock(&parked.lock);
-    const size_t count = parked.count;
-    pthread_mutex_unlock(&parked.lock);
-    return count;
-}
+#include "tensor/guard.h"
 
 /* Drops a reference, and says whether it was the last. A sole holder has nobody to race with. */
 static inline bool drop(tspan_tensor *tensor) {
@@ -94,65 +23,95 @@ static inline tspan_tensor *destroy(tspan_tensor *dead) {
     if (dead->owner.release) {
         dead->owner.release(dead->owner.context);
     }
-    if (dead->hold) {
-        tsi_tensor_share_hold(dead, NULL);
+    if (dead->stream_owner) {
+        tsi_stream_owner_release(dead->stream_owner);
     }
     free(dead);
     return parent;
 }
 
-/* CUDA memory and streams from before a fork are the parent's, so their owners must not run. */
-static tspan_tensor *disown_inherited(tspan_tensor *dead) {
-    tspan_tensor *parent = dead->parent;
-    if (dead->hold) {
-        dead->hold->keeper.release = NULL;
-        tsi_tensor_share_hold(dead, NULL);
+/* CUDA memory and streams from before a fork are the parent process's, so no owner may run. */
+static void disown_inherited(tspan_tensor *dead) {
+    for (tspan_tensor *guard = atomic_exchange(&dead->guards, NULL), *next; guard; guard = next) {
+        next = guard->next;
+        disown_inherited(guard);
+        destroy(guard);
     }
-    free(dead);
-    return parent;
+    if (dead->stream_owner) {
+        dead->stream_owner->deleter.release = NULL;
+    }
+    dead->managed.release = dead->owner.release = NULL;
 }
 
-static bool has_passed(tspan_tensor *dead, bool wait) {
-    return !tsi_stream_is_cuda(dead->info.stream) || (dead->traits & TSI_RELEASES_AT_ONCE) ||
-           !dead->info.data ||
-           tsi_gpu_progress(tsi_tensor_site(dead), &dead->event, wait) == TSI_PASSED;
+enum tsi_progress tsi_release_progress(tspan_tensor *dead, bool wait) {
+    if (!tsi_stream_is_cuda(dead->info.stream) || dead->info.count == 0) {
+        return TSI_PASSED;
+    }
+    if (dead->traits & TSI_FREED_ON_STREAM) {
+        return tsi_gpu_capture_progress(tsi_tensor_stream(dead));
+    }
+    return dead->traits & TSI_RELEASES_AT_ONCE
+               ? TSI_PASSED
+               : tsi_gpu_progress(tsi_tensor_stream(dead), &dead->event, wait);
 }
 
-/* Destroys a dead handle and each ancestor that dies with it. False if one had to be parked. */
-static inline bool retire(tspan_tensor *dead, bool wait) {
+/* True if the owner's allocator has taken over the wait for the handle's event. */
+static bool delegate_wait(tspan_tensor *dead) {
+    const tspan_tensor *root = dead->root;
+    return dead->event && root->record_stream &&
+           tsi_gpu_delegate_wait(&dead->event, dead->info.stream, root->record_stream,
+                                 root->owner.context);
+}
+
+/* Parks a handle that has just died, unless its stream lets it go now. */
+static enum tsi_progress park_if_pending(tspan_tensor *dead, bool wait) {
+    const tspan_tensor *origin = dead->traits & TSI_FORKED_CAPTURE ? dead->parent : NULL;
+    if (origin) {
+        tsi_gpu_join_capture(tsi_tensor_stream(origin), tsi_tensor_stream(dead));
+    }
+    const enum tsi_progress progress = tsi_release_progress(dead, wait);
+    if (progress != TSI_PENDING) {
+        return progress;
+    }
+    if (delegate_wait(dead)) {
+        return TSI_PASSED;
+    }
+    TSI_LOG(TSI_LOG_WAIT, "a release waits for its stream");
+    tsi_collect_request_after(dead);
+    tsi_park(dead);
+    return TSI_PENDING;
+}
+
+/* For memory that a GPU can reach. TSI_PENDING: the handle has been put somewhere to wait. */
+static enum tsi_progress prepare_to_destroy(tspan_tensor *dead, enum tsi_progress known,
+                                            bool wait) {
+    if (dead->generation != tsi_generation) {
+        disown_inherited(dead);
+        return TSI_PASSED;
+    }
+    if (atomic_load_explicit(&dead->guards, memory_order_acquire)) {
+        atomic_store(&dead->references, 1);
+        tsi_guards_release(dead);
+        if (!drop(dead)) {
+            return TSI_PENDING;
+        }
+    }
+    return known != TSI_PENDING ? known : park_if_pending(dead, wait);
+}
+
+void tsi_retire(tspan_tensor *dead, enum tsi_progress known, bool wait) {
     do {
-        const bool is_on_cpu = dead->info.device_type == TSPAN_CPU;
-        if (!is_on_cpu && dead->generation != tsi_generation) {
-            dead = disown_inherited(dead);
-        } else if (is_on_cpu || has_passed(dead, wait)) {
-            dead = destroy(dead);
-        } else {
-            park(dead);
-            return false;
+        if (dead->info.device_type != TSPAN_CPU &&
+            (known = prepare_to_destroy(dead, known, wait)) == TSI_PENDING) {
+            return;
         }
+        /* A destroyed context has taken the streams of that GPU's other handles with it. */
+        if (known != TSI_GONE ||
+            (dead->parent && dead->parent->info.stream_device_id != dead->info.stream_device_id)) {
+            known = TSI_PENDING;
+        }
+        dead = destroy(dead);
     } while (dead && drop(dead));
-    return true;
-}
-
-static void enqueue(tspan_tensor *dead) {
-    atomic_fetch_add_explicit(&tsi_backlog, 1, memory_order_relaxed);
-    dead->next = atomic_load_explicit(&queued, memory_order_relaxed);
-    while (!atomic_compare_exchange_weak_explicit(&queued, &dead->next, dead, memory_order_release,
-                                                  memory_order_relaxed)) {
-    }
-}
-
-/* A deleter may queue more, so this goes on until the stack stays empty. */
-static void drain_queued(bool wait) {
-    tspan_tensor *dead;
-    while ((dead = atomic_exchange_explicit(&queued, NULL, memory_order_acquire))) {
-        while (dead) {
-            tspan_tensor *next = dead->next;
-            atomic_fetch_sub_explicit(&tsi_backlog, 1, memory_order_relaxed);
-            retire(dead, wait);
-            dead = next;
-        }
-    }
 }
 
 /* A deleter may release the tensor that its memory came from, whose deleter does the same, and so
@@ -162,58 +121,31 @@ void tspan_tensor_release(tspan_tensor *tensor) {
     if (!tensor || !drop(tensor)) {
         return;
     }
-    if (TSI_UNLIKELY(nesting == MOST_NESTING)) {
-        enqueue(tensor);
+    if (TSI_UNLIKELY(tsi_release_depth >= TSI_MOST_RELEASE_DEPTH)) {
+        tsi_enqueue(tensor);
         return;
     }
-    nesting++;
-    if (!retire(tensor, false)) {
-        TSI_LOG(TSI_LOG_WAIT, "a release waits for its stream");
+    tsi_release_depth++;
+    tsi_retire(tensor, TSI_PENDING, false);
+    if (TSI_UNLIKELY(tsi_release_depth == TSI_MOST_RELEASE_DEPTH)) {
+        tsi_queued_sweep(false);
     }
-    if (TSI_UNLIKELY(nesting == MOST_NESTING)) {
-        drain_queued(false);
-    }
-    nesting--;
+    tsi_release_depth--;
 }
 
 void tspan_tensor_release_later(tspan_tensor *tensor) {
     if (tensor && drop(tensor)) {
-        enqueue(tensor);
+        tsi_enqueue(tensor);
     }
-}
-
-/* Stops at the first handle that must go on waiting. That one has gone to the back, so a slow
- * stream neither holds up the others nor makes each import scan them all. */
-void tsi_collect_backlog(void) {
-    drain_queued(false);
-    tspan_tensor *dead;
-    while ((dead = unpark()) && retire(dead, false)) {
-    }
-}
-
-int64_t tspan_collect(int32_t wait) {
-    /* A deleter may release other tensors, so go round until a pass frees nothing. */
-    for (bool freed = true; freed && atomic_load(&tsi_backlog) != 0;) {
-        freed = false;
-        drain_queued(wait);
-        tspan_tensor *dead;
-        for (size_t left = count_parked(); left > 0 && (dead = unpark()); left--) {
-            freed |= retire(dead, wait);
-        }
-    }
-    return (int64_t)atomic_load(&tsi_backlog);
 }
 
 int32_t tspan_tensor_close(tspan_tensor *tensor, tspan_error *error) {
-    if (!tensor) {
-        return TSPAN_OK;
-    }
-    const tspan_tensor *producer = tensor->parent;
-    while (producer && producer->info.stream == tensor->info.stream) {
-        producer = producer->parent;
-    }
-    if (producer && tensor->info.data && tensor->generation == tsi_generation) {
-        TSI_TRY(tsi_order(tsi_tensor_site(producer), tsi_tensor_site(tensor), NULL, error));
+    const tspan_tensor *producer = tensor ? tsi_tensor_producer(tensor) : NULL;
+    if (producer && tensor->info.count > 0 && tensor->generation == tsi_generation) {
+        TSI_TRY(tsi_order(tsi_tensor_stream(producer), tsi_tensor_stream(tensor), error));
+        if (producer->thread && tensor->thread) {
+            TSI_TRY(tsi_order_threads(tsi_tensor_stream(tensor), error));
+        }
     }
     tspan_tensor_release(tensor);
     return TSPAN_OK;

@@ -5,11 +5,16 @@
 
 #include "base/fork.h"
 #include "base/sized.h"
+#include "base/thread.h"
 #include "stream/order.h"
-#include "tensor/device.h"
+#include "tensor/dtype.h"
 #include "tensor/layout.h"
+#include "tensor/release.h"
 
 #define OWNER_FLAGS (TSPAN_READONLY | TSI_ENCODING | TSPAN_STREAM_ORDERED)
+#define OWNER_SIZE_1_0 TSI_SIZE_THROUGH(tspan_owner, stream_release)
+#define INHERITED_TRAITS                                                                           \
+    (TSI_HAS_NEGATIVE_STRIDE | TSI_HAS_PARTIAL_STRIDE | TSI_ON_TRANSIENT_STREAM)
 
 static int32_t check_owner(const tspan_owner *owner, tspan_dtype dtype, tspan_error *error) {
     if (TSI_UNLIKELY(owner->flags & ~OWNER_FLAGS)) {
@@ -23,23 +28,31 @@ static int32_t check_owner(const tspan_owner *owner, tspan_dtype dtype, tspan_er
 }
 
 static tspan_stream producer_stream(int32_t device_type, tspan_stream given) {
-    if (device_type == TSPAN_CPU || given == TSPAN_STREAM_UNORDERED) {
-        return TSPAN_STREAM_HOST;
-    }
     if (given == TSPAN_STREAM_UNSPECIFIED) {
         return device_type == TSPAN_PINNED ? TSPAN_STREAM_HOST : TSPAN_STREAM_LEGACY;
     }
-    return tsi_stream_settle(given);
+    return given == TSPAN_STREAM_UNORDERED ? TSPAN_STREAM_HOST : given;
 }
 
-static void start_life(tspan_tensor *tensor, tspan_tensor *parent, tsi_keeper owner) {
+static void set_stream(tspan_tensor *tensor, tspan_stream stream) {
+    tspan_info *info = &tensor->info;
+    info->stream = tsi_stream_settle(stream);
+    info->stream_device_id = tsi_stream_device(info->device_type, info->device_id, info->stream);
+    tensor->thread = stream == TSPAN_STREAM_PER_THREAD ? tsi_thread_id() : 0;
+}
+
+static void start_life(tspan_tensor *tensor, tspan_tensor *parent, tsi_deleter owner) {
     atomic_init(&tensor->references, 1);
-    atomic_init(&tensor->has_room, !parent);
+    atomic_init(&tensor->has_export_buffer, !parent);
+    atomic_init(&tensor->guards, NULL);
+    tensor->thread = 0;
     tensor->parent = parent;
-    tensor->managed = (tsi_keeper){0};
-    tensor->owner = owner;
-    tensor->hold = NULL;
+    tensor->root = parent ? parent->root : tensor;
+    tensor->stream_owner = NULL;
     tensor->event = NULL;
+    tensor->managed = (tsi_deleter){0};
+    tensor->owner = owner;
+    tensor->record_stream = NULL;
 }
 
 int32_t tsi_tensor_create(const tspan_buffer *buffer, int64_t stride_unit, const tspan_owner *owner,
@@ -47,7 +60,9 @@ int32_t tsi_tensor_create(const tspan_buffer *buffer, int64_t stride_unit, const
     static const tspan_owner nobody = {.size = sizeof nobody};
     tspan_owner spare;
     owner = owner ? owner : &nobody;
-    TSI_SIZED(owner, spare, "owner", error);
+    if (owner->size != OWNER_SIZE_1_0) { /* which is read in place too, for speed */
+        TSI_SIZED(owner, spare, "owner", error);
+    }
     TSI_TRY(tsi_layout_check_rank(buffer->shape, buffer->ndim, error));
     const int64_t item_size = tspan_dtype_size(buffer->dtype);
     if (TSI_UNLIKELY(item_size == 0)) {
@@ -59,11 +74,11 @@ int32_t tsi_tensor_create(const tspan_buffer *buffer, int64_t stride_unit, const
     }
     TSI_TRY(check_owner(owner, buffer->dtype, error));
 
-    tspan_tensor *root = malloc(sizeof *root + TSI_ROOM_HEAD + 2 * tsi_axes_size(buffer->ndim));
+    tspan_tensor *root = malloc(sizeof *root + TSI_EXPORT_HEAD + 2 * tsi_axes_size(buffer->ndim));
     if (TSI_UNLIKELY(!root)) {
         return tsi_fail_memory(error, "a tensor handle");
     }
-    start_life(root, NULL, (tsi_keeper){owner->context, owner->release});
+    start_life(root, NULL, (tsi_deleter){owner->context, owner->release});
     root->generation = tsi_generation;
     root->traits = owner->flags & TSPAN_STREAM_ORDERED ? TSI_RELEASES_AT_ONCE : 0;
     root->info.size = sizeof root->info;
@@ -73,11 +88,18 @@ int32_t tsi_tensor_create(const tspan_buffer *buffer, int64_t stride_unit, const
     root->info.device_type = device_type;
     root->info.device_id = tsi_is_host(device_type) ? 0 : buffer->device_id;
     root->info.item_size = item_size;
-    root->info.stream = producer_stream(device_type, owner->stream);
+    root->info.stream = TSPAN_STREAM_HOST;
+    root->info.stream_device_id = 0;
+    root->info.reserved = 0;
+    if (device_type != TSPAN_CPU) {
+        set_stream(root, producer_stream(device_type, owner->stream));
+        root->record_stream = owner->size > OWNER_SIZE_1_0 ? owner->record_stream : NULL;
+    }
     int32_t status = tsi_layout_adopt(root, buffer, stride_unit ? stride_unit : item_size, error);
     if (status == TSPAN_OK && owner->stream_release) {
-        const tsi_keeper keeper = {owner->stream_context, owner->stream_release};
-        status = tsi_tensor_hold_stream(root, keeper, error);
+        root->stream_owner =
+            tsi_stream_owner_create((tsi_deleter){owner->stream_context, owner->stream_release});
+        status = root->stream_owner ? TSPAN_OK : tsi_fail_memory(error, "a stream's owner");
     }
     if (TSI_UNLIKELY(status != TSPAN_OK)) {
         free(root);
@@ -97,59 +119,81 @@ int32_t tspan_tensor_from_buffer(const tspan_buffer *buffer, const tspan_owner *
     if (TSI_UNLIKELY(buffer->reserved != 0)) {
         return tsi_fail(error, TSPAN_INVALID, "`buffer.reserved` is not 0");
     }
+    TSI_TRY(tsi_tensor_create(buffer, 1, owner, tensor, error));
     tsi_collect_some();
-    return tsi_tensor_create(buffer, 1, owner, tensor, error);
+    return TSPAN_OK;
 }
 
 tspan_tensor *tsi_tensor_derive(tspan_tensor *parent) {
     tspan_tensor *child = malloc(sizeof *child);
     if (child) {
-        start_life(child, tspan_tensor_retain(parent), (tsi_keeper){0});
+        start_life(child, tspan_tensor_retain(parent), (tsi_deleter){0});
         child->info = parent->info;
         child->generation = parent->generation;
+        child->thread = parent->thread;
         /* While both are on one stream, the parent's release waits for the child's too. */
-        child->traits = parent->traits | TSI_RELEASES_AT_ONCE;
-        tsi_tensor_share_hold(child, parent->hold);
+        child->traits = (parent->traits & INHERITED_TRAITS) | TSI_RELEASES_AT_ONCE;
+        tsi_tensor_set_stream_owner(child, parent->stream_owner);
     }
     return child;
 }
 
 void tsi_tensor_rebind(tspan_tensor *tensor, tspan_stream stream) {
-    if (tensor->info.stream != stream) {
-        tensor->info.stream = stream;
+    const tsi_stream_ref before = tsi_tensor_stream(tensor);
+    const uint32_t thread = tensor->thread;
+    set_stream(tensor, stream);
+    if (tensor->info.stream != before.stream || tensor->info.stream_device_id != before.device_id) {
         tensor->traits &= ~(uint32_t)(TSI_RELEASES_AT_ONCE | TSI_ON_TRANSIENT_STREAM);
-        tsi_tensor_share_hold(tensor, NULL);
+        tsi_tensor_set_stream_owner(tensor, NULL);
+    } else if (!tensor->thread) {
+        tensor->thread = thread; /* that thread's work is still what other threads must wait for */
     }
 }
 
-int32_t tsi_tensor_hold_stream(tspan_tensor *tensor, tsi_keeper keeper, tspan_error *error) {
-    tsi_stream_hold *hold = malloc(sizeof *hold);
-    if (!hold) {
-        return tsi_fail_memory(error, "a stream's keeper");
+tsi_stream_owner *tsi_stream_owner_create(tsi_deleter deleter) {
+    tsi_stream_owner *created = malloc(sizeof *created);
+    if (created) {
+        atomic_init(&created->references, 1);
+        created->deleter = deleter;
     }
-    atomic_init(&hold->references, 1);
-    hold->keeper = keeper;
-    tsi_tensor_share_hold(tensor, NULL);
-    tensor->hold = hold;
-    return TSPAN_OK;
+    return created;
 }
 
-void tsi_tensor_share_hold(tspan_tensor *tensor, tsi_stream_hold *hold) {
-    tsi_stream_hold *old = tensor->hold;
-    if (hold) {
-        atomic_fetch_add_explicit(&hold->references, 1, memory_order_relaxed);
-    }
-    tensor->hold = hold;
-    if (old && atomic_fetch_sub_explicit(&old->references, 1, memory_order_acq_rel) == 1) {
-        if (old->keeper.release) {
-            old->keeper.release(old->keeper.context);
+void tsi_stream_owner_release(tsi_stream_owner *stream_owner) {
+    if (stream_owner &&
+        atomic_fetch_sub_explicit(&stream_owner->references, 1, memory_order_acq_rel) == 1) {
+        if (stream_owner->deleter.release) {
+            stream_owner->deleter.release(stream_owner->deleter.context);
         }
-        free(old);
+        free(stream_owner);
     }
+}
+
+void tsi_tensor_set_stream_owner(tspan_tensor *tensor, tsi_stream_owner *stream_owner) {
+    tsi_stream_owner *old = tensor->stream_owner;
+    if (stream_owner) {
+        atomic_fetch_add_explicit(&stream_owner->references, 1, memory_order_relaxed);
+    }
+    tensor->stream_owner = stream_owner;
+    tsi_stream_owner_release(old);
+}
+
+static bool is_on_same_stream(const tspan_tensor *first, const tspan_tensor *second) {
+    return first->info.stream == second->info.stream && first->thread == second->thread &&
+           first->info.stream_device_id == second->info.stream_device_id;
+}
+
+const tspan_tensor *tsi_tensor_producer(const tspan_tensor *tensor) {
+    const tspan_tensor *producer = tensor->parent;
+    while (producer &&
+           (is_on_same_stream(producer, tensor) || (producer->traits & TSI_ON_TRANSIENT_STREAM))) {
+        producer = producer->parent;
+    }
+    return producer;
 }
 
 void tsi_tensor_abandon(tspan_tensor *tensor) {
-    free(tensor->hold);
+    free(tensor->stream_owner);
     free(tensor);
 }
 

@@ -1,8 +1,11 @@
 /* The tensor handle.
  *
- * An import makes a root, which holds the owner. A hand-over to another stream makes a child, which
- * holds its parent and shares its shape and strides. So a chain of hand-overs is released link by
- * link, each once its own stream has passed the release.
+ * An import makes a root, which holds the owner of the memory. A hand-over to another stream makes
+ * a child, which holds its parent and shares its shape and strides. So a chain of hand-overs is
+ * released link by link, each once its own stream has passed the release.
+ *
+ * A handle that anybody else has seen never changes, except in its atomic fields. The functions
+ * that say "private" take one that only the caller has.
  */
 #ifndef TSI_TENSOR_TENSOR_H
 #define TSI_TENSOR_TENSOR_H
@@ -11,63 +14,73 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "base/device.h"
 #include "cuda/gpu.h"
-#include "tensorspan.h"
 
 #define TSI_ENCODING (TSPAN_BYTESWAPPED | TSPAN_CONJUGATED | TSPAN_NEGATED)
 
 enum tsi_trait {
-    TSI_HAS_NEGATIVE_STRIDE = 0x1,
-    TSI_HAS_PARTIAL_STRIDE = 0x2,  /* not a multiple of the item size */
-    TSI_RELEASES_AT_ONCE = 0x4,    /* the release need not, or cannot, wait for the stream */
-    TSI_ON_TRANSIENT_STREAM = 0x8, /* nobody has vouched for the stream */
+    TSI_HAS_NEGATIVE_STRIDE = 0x01,
+    TSI_HAS_PARTIAL_STRIDE = 0x02,  /* not a multiple of the item size */
+    TSI_RELEASES_AT_ONCE = 0x04,    /* the release need not, or cannot, wait for the stream */
+    TSI_ON_TRANSIENT_STREAM = 0x08, /* nobody guarantees that the stream is still alive */
+    /* The rest are not inherited by children. */
+    TSI_FORKED_CAPTURE = 0x10,  /* making it pulled its stream into its parent's graph capture */
+    TSI_FREED_ON_STREAM = 0x20, /* the owner queues a free, which a capture must not record */
+    TSI_OWN_MEMORY = 0x40,      /* the library allocated or mapped it */
 };
 
-typedef struct tsi_keeper {
+typedef struct tsi_deleter {
     void *context;
     void (*release)(void *context);
-} tsi_keeper;
+} tsi_deleter;
 
 /* Keeps a stream alive for every tensor bound to it, a copy that outlives its source included. */
-typedef struct tsi_stream_hold {
+typedef struct tsi_stream_owner {
     atomic_uint references;
-    tsi_keeper keeper;
-} tsi_stream_hold;
+    tsi_deleter deleter;
+} tsi_stream_owner;
 
 struct tspan_tensor {
     tspan_info info;
     atomic_size_t references;
     uint32_t traits;
-    uint32_t generation;
-    atomic_bool has_room;
-    tspan_tensor *parent;
-    tsi_keeper managed; /* a DLPack struct and the call of its deleter */
-    tsi_keeper owner;
-    tsi_stream_hold *hold;
-    tspan_tensor *next; /* once dead, in a queue of releases */
+    uint32_t generation; /* tsi_generation when its root was made */
+    /* If the stream was named as "per-thread": that thread's id. `info.stream` is then the legacy
+     * stream, which orders with it. */
+    uint32_t thread;
+    atomic_bool has_export_buffer;
+    tspan_tensor *parent; /* a reference */
+    tspan_tensor *root;   /* the end of the chain of parents; a root's is itself */
+    tsi_stream_owner *stream_owner;
+    tspan_tensor *next; /* in a root's guards or, once dead, in a queue of releases */
     tsi_event *event;   /* once dead, the point that its stream has to pass */
-    int64_t axes[];     /* a root's shape, then its strides, then its room */
+
+    /* Of a root. */
+    tsi_deleter managed; /* a DLPack or Arrow struct, and the call of its deleter */
+    tsi_deleter owner;
+    tsi_record_stream_fn *record_stream; /* the owner's */
+    _Atomic(tspan_tensor *) guards;      /* see guard.h */
+    int64_t axes[];                      /* the shape, the strides, then the export buffer */
 };
 
-/* Most tensors are exported once, so a root has room for one export at a time, which saves that
- * export an allocation: TSI_ROOM_HEAD bytes and a copy of the axes. */
-#define TSI_ROOM_HEAD 96
+/* Most tensors are exported once, so a root has a buffer for one export at a time, which saves that
+ * export an allocation: TSI_EXPORT_HEAD bytes and a copy of the axes. */
+#define TSI_EXPORT_HEAD 96
 
 static inline size_t tsi_axes_size(int32_t ndim) {
     return 2 * sizeof(int64_t) * (size_t)ndim;
 }
 
-static inline void *tsi_tensor_room(tspan_tensor *tensor) {
-    return (char *)tensor->axes + tsi_axes_size(tensor->info.ndim);
+/* NULL if there is none or it is in use. Otherwise it is the caller's, until it is returned. */
+static inline void *tsi_tensor_take_export_buffer(tspan_tensor *tensor) {
+    return atomic_exchange_explicit(&tensor->has_export_buffer, false, memory_order_acquire)
+               ? (char *)tensor->axes + tsi_axes_size(tensor->info.ndim)
+               : NULL;
 }
 
-/* True if the caller now has the room, until it gives it back. */
-static inline bool tsi_tensor_take_room(tspan_tensor *tensor) {
-    return atomic_exchange_explicit(&tensor->has_room, false, memory_order_acquire);
-}
-
-static inline void tsi_tensor_return_room(tspan_tensor *tensor) {
-    atomic_store_explicit(&tensor->has_room, true, memory_order_release);
+static inline void tsi_tensor_return_export_buffer(tspan_tensor *tensor) {
+    atomic_store_explicit(&tensor->has_export_buffer, true, memory_order_release);
 }
 
 /* As a `stride_unit`: the item size. */
@@ -91,43 +104,44 @@ bool tsi_layout_is_dense(const tspan_info *info);
 /* A child that differs from `parent` in nothing yet, and orders nothing. NULL if out of memory. */
 tspan_tensor *tsi_tensor_derive(tspan_tensor *parent);
 
-/* Frees a tensor that nobody else has seen, leaving its owner and stream keeper with the caller. */
+/* Frees a private root, leaving the memory and the stream to the caller's owners. */
 void tsi_tensor_abandon(tspan_tensor *tensor);
 
-/* Gives a tensor that nobody else has seen a new hold on its stream. */
-int32_t tsi_tensor_hold_stream(tspan_tensor *tensor, tsi_keeper keeper, tspan_error *error);
+/* The tspan_info.stream_device_id of this memory on a stream that the calling thread names now. */
+static inline int32_t tsi_stream_device(int32_t device_type, int32_t device_id,
+                                        tspan_stream stream) {
+    if (device_type != TSPAN_PINNED) {
+        return device_id;
+    }
+    return stream == TSPAN_STREAM_LEGACY ? tsi_gpu_of_thread() : TSPAN_ANY_GPU;
+}
 
-/* Makes a tensor that nobody else has seen share `hold`, which may be NULL, in place of its own. */
-void tsi_tensor_share_hold(tspan_tensor *tensor, tsi_stream_hold *hold);
-
-/* Binds a tensor that nobody else has seen to another stream, and orders nothing. */
+/* Binds a private tensor to a CUDA stream or the host, and orders nothing. */
 void tsi_tensor_rebind(tspan_tensor *tensor, tspan_stream stream);
+
+/* A stream owner with one reference. NULL if out of memory. */
+tsi_stream_owner *tsi_stream_owner_create(tsi_deleter deleter);
+
+/* Drops a reference; after the last, runs the deleter if there is one. Ignores NULL. */
+void tsi_stream_owner_release(tsi_stream_owner *stream_owner);
+
+/* Gives a private tensor a new reference to `stream_owner`, which may be NULL, for its own. */
+void tsi_tensor_set_stream_owner(tspan_tensor *tensor, tsi_stream_owner *stream_owner);
 
 static inline bool tsi_tensor_is_unique(const tspan_tensor *tensor) {
     return atomic_load_explicit(&tensor->references, memory_order_acquire) == 1;
 }
 
-/* Releases that are queued or wait for a stream. */
-extern atomic_size_t tsi_backlog;
-void tsi_collect_backlog(void);
-
-/* An import's share of tspan_collect: constant work, amortised. It may run foreign deleters. */
-static inline void tsi_collect_some(void) {
-    if (__builtin_expect(atomic_load_explicit(&tsi_backlog, memory_order_relaxed) != 0, 0)) {
-        tsi_collect_backlog();
-    }
-}
-
-/* Where the tensor's pending work is. Pinned memory belongs to no GPU: its address tells. */
-static inline tsi_site tsi_tensor_site(const tspan_tensor *tensor) {
+/* Where the tensor's pending work is. Pinned memory serves every GPU, so its address says whose
+ * default stream is meant only if nothing else does. */
+static inline tsi_stream_ref tsi_tensor_stream(const tspan_tensor *tensor) {
     const tspan_info *info = &tensor->info;
-    return (tsi_site){info->device_type == TSPAN_PINNED ? TSPAN_ANY_GPU : info->device_id,
-                      info->data, info->stream};
+    const bool by_address =
+        info->device_type != TSPAN_PINNED || info->stream_device_id == TSPAN_ANY_GPU;
+    return (tsi_stream_ref){info->stream_device_id, by_address ? info->data : NULL, info->stream};
 }
 
-/* True for memory that the CPU is the first to use: CPU and pinned. */
-static inline bool tsi_is_host(int32_t device_type) {
-    return device_type == TSPAN_CPU || device_type == TSPAN_PINNED;
-}
+/* The nearest ancestor that is bound to another stream, and one that is sure to be alive. */
+const tspan_tensor *tsi_tensor_producer(const tspan_tensor *tensor);
 
 #endif

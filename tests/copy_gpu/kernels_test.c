@@ -104,11 +104,21 @@ Test(kernels, signs_are_flipped_on_the_way_and_the_rest_is_decoded_after) {
     check("tsi_decode_1", copy);
 }
 
-Test(kernels, each_is_loaded_once_and_only_when_needed) {
-    for (int i = 0; i < 3; i++) {
-        check("cuLaunchKernel", describe(TSPAN_FLOAT32, AXES(1, 64, 64), AXES(0, 1, 64)));
-    }
-    cr_assert_eq(fake_cuda_count("cuModuleLoadData"), 1);
+Test(kernels, all_are_loaded_by_the_first_copy_and_no_later_one_waits) {
+    grid host = grid_make(CPU, BY_ROWS, 64, 64);
+    grid rows = grid_make(GPU(0), BY_ROWS, 64, 64);
+    grid columns = grid_make(GPU(0), BY_COLUMNS, 64, 64);
+    grid unrelated = grid_make(GPU(0), BY_ROWS, 1, 1);
+    ASSERT_OK(grid_copy(&host, &rows, &error));
+    const int64_t loads = fake_cuda_count("cuModuleLoadData");
+    grid_fill_later(&unrelated, 1);
+    ASSERT_OK(grid_copy(&rows, &columns, &error));
+    cr_assert(fake_cuda_count("cuLaunchKernel") == 1 && fake_cuda_count("device waits") == 0);
+    cr_assert_eq(fake_cuda_count("cuModuleLoadData"), loads);
+    grid_free(&host);
+    grid_free(&rows);
+    grid_free(&columns);
+    grid_free(&unrelated);
 }
 
 /* A capture keeps the launches from running, so the memory is never touched. tests/gpu checks the

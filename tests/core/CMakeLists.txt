@@ -1,4 +1,4 @@
-foreach(suite names buffer dlpack cai request release streams capture handover)
+foreach(suite names buffer dlpack cai request release parked streams contexts capture handover lending)
   tensorspan_add_suite(core.${suite} ${suite}_test.c)
 endforeach()
 

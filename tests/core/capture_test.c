@@ -81,3 +81,26 @@ Test(capture, a_side_stream_can_join_and_the_legacy_stream_cannot) {
     tspan_tensor_release(source);
     cr_assert(tspan_collect(0) == 0 && releases == 1);
 }
+
+Test(capture, dropping_a_view_joins_the_stream_that_it_forked) {
+    tspan_tensor *source = on(captured);
+    fake_cuda_capture_begin(captured);
+    tspan_tensor *view = must_require(source, REQUEST(.stream = stream_of(other)));
+    fake_cuda_fill(0, other, memory, 1, 1);
+    tspan_tensor_release(view);
+    cr_assert(fake_cuda_capture_end(captured));
+    tspan_tensor_release(source);
+}
+
+Test(capture, a_stream_that_nothing_could_join_back_is_refused) {
+    tspan_tensor *source = on(captured);
+    fake_cuda_capture_begin(captured);
+    tspan_tensor *view;
+    ASSERT_FAILS(tspan_tensor_require(
+                     source, REQUEST(.stream = stream_of(other), .flags = TSPAN_TRANSIENT_STREAM),
+                     &view, &error),
+                 TSPAN_CAPTURING, "unjoined");
+    fake_cuda_fill(0, other, memory, 1, 1);
+    cr_assert(fake_cuda_capture_end(captured));
+    tspan_tensor_release(source);
+}

@@ -5,7 +5,8 @@
 
 #define DEEPEST_STACK 16
 
-static struct CUctx_st primaries[FAKE_GPUS] = {{.gpu = 0}, {.gpu = 1}};
+static struct CUctx_st primaries[FAKE_GPUS] = {{.gpu = 0, .id = 1}, {.gpu = 1, .id = 2}};
+static bool withdrawn[CU_DEVICE_ATTRIBUTE_MAX];
 static _Thread_local CUcontext stack[DEEPEST_STACK];
 static _Thread_local int depth;
 
@@ -45,28 +46,46 @@ CUresult cuDeviceTotalMem(size_t *bytes, CUdevice device) {
     return exists(device) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_DEVICE;
 }
 
-CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice device) {
-    FAKE_CALL();
+void fake_cuda_withdraw(int32_t attribute) {
+    FAKE_LOCK();
+    withdrawn[attribute] = true;
+}
+
+int fake_attribute(CUdevice_attribute attribute) {
     switch (attribute) {
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR:
-        *value = 9;
-        break;
+        return 9;
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR:
-        *value = 0;
-        break;
+    case CU_DEVICE_ATTRIBUTE_HOST_NUMA_ID:
+        return 0;
     case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT:
-        *value = 4;
-        break;
+        return 4;
     case CU_DEVICE_ATTRIBUTE_MAX_PITCH:
-        *value = INT32_MAX;
-        break;
-    case CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED:
-        *value = fake_has_pools();
-        break;
-    default: /* every feature is supported */
-        *value = 1;
+        return INT32_MAX;
+    default: /* a feature */
+        return !withdrawn[attribute];
     }
+}
+
+CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice device) {
+    FAKE_CALL();
+    *value = fake_attribute(attribute);
     return exists(device) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_DEVICE;
+}
+
+CUresult cuDeviceCanAccessPeer(int *can_access, CUdevice device, CUdevice peer) {
+    FAKE_CALL();
+    *can_access = device != peer;
+    return exists(device) && exists(peer) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_DEVICE;
+}
+
+void fake_cuda_reset(int32_t gpu) {
+    FAKE_LOCK();
+    CUcontext context = fake_primary(gpu);
+    fake_streams_reset(context);
+    fake_memory_reset(context);
+    context->id += FAKE_GPUS;
+    context->is_destroyed = true;
 }
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
@@ -76,6 +95,7 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
     }
     fake_tally(device ? "contexts 1" : "contexts 0", 1);
     *context = fake_primary(device);
+    (*context)->is_destroyed = false;
     return CUDA_SUCCESS;
 }
 
@@ -91,13 +111,13 @@ CUresult cuCtxGetDevice(CUdevice *device) {
         return CUDA_ERROR_INVALID_CONTEXT;
     }
     *device = fake_current()->gpu;
-    return CUDA_SUCCESS;
+    return fake_current()->is_destroyed ? CUDA_ERROR_CONTEXT_IS_DESTROYED : CUDA_SUCCESS;
 }
 
 CUresult cuCtxGetId(CUcontext context, unsigned long long *id) {
     FAKE_CALL();
-    *id = (unsigned long long)context->gpu + 1;
-    return CUDA_SUCCESS;
+    *id = context->id;
+    return context->is_destroyed ? CUDA_ERROR_CONTEXT_IS_DESTROYED : CUDA_SUCCESS;
 }
 
 CUresult cuCtxPushCurrent(CUcontext context) {

@@ -9,6 +9,7 @@
 
 static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 static pid_t initialised_by;
+static bool is_in_host_function;
 
 static struct {
     char name[64];
@@ -89,7 +90,16 @@ static bool can_fail(const char *function) {
     return true;
 }
 
+void fake_run_host_function(CUhostFn function, void *argument) {
+    is_in_host_function = true;
+    function(argument);
+    is_in_host_function = false;
+}
+
 CUresult fake_begin(const char *function) {
+    if (is_in_host_function) {
+        return fake_misuse(CUDA_ERROR_NOT_PERMITTED, "a driver call in a host function");
+    }
     fake_tally("calls", 1);
     fake_tally(function, 1);
     if (failure.calls_left > 0 && can_fail(function) && --failure.calls_left == 0) {

@@ -25,6 +25,9 @@ FAKE_API void fake_cuda_free(void *address);
 FAKE_API void *fake_cuda_stream_create(int32_t gpu);
 FAKE_API void fake_cuda_stream_destroy(void *stream);
 
+/* A stream of a green context, which the first version of cuStreamGetCtx refuses. */
+FAKE_API void *fake_cuda_green_stream_create(int32_t gpu);
+
 /* Queue work, as a kernel launch would. */
 FAKE_API void fake_cuda_fill(int32_t gpu, void *stream, void *address, int32_t byte, int64_t bytes);
 FAKE_API void fake_cuda_copy(int32_t gpu, void *stream, void *to, const void *from, int64_t bytes);
@@ -32,12 +35,26 @@ FAKE_API void fake_cuda_copy(int32_t gpu, void *stream, void *to, const void *fr
 /* Lets one stream, and all that it waits for, finish. Not counted as a host wait. */
 FAKE_API void fake_cuda_finish(int32_t gpu, void *stream);
 
-/* Graph capture in global mode. Ending it gives 1 if the capture is still valid. */
-FAKE_API void fake_cuda_capture_begin(void *stream);
+/* Graph capture in global mode. Beginning it gives the graph. Ending it gives 1 if the capture is
+ * still valid, and all the work of other streams in it has been joined back. */
+FAKE_API void *fake_cuda_capture_begin(void *stream);
 FAKE_API int32_t fake_cuda_capture_end(void *stream);
+
+/* Gives 0 for the second launch of a graph that allocates memory and does not free it. */
+FAKE_API int32_t fake_cuda_graph_launch(void *graph, void *stream);
+FAKE_API void fake_cuda_graph_destroy(void *graph);
+
+/* cudaDeviceReset: finishes the work of a GPU's primary context, and destroys its streams, events,
+ * modules and pinned memory. Its handle is of no use until it is retained again. Pools survive. */
+FAKE_API void fake_cuda_reset(int32_t gpu);
+
+/* 1 if a kernel of that GPU can read the address, once the program has enabled peer access. */
+FAKE_API int32_t fake_cuda_can_reach(int32_t gpu, const void *address);
 
 /* Counts since the process began. `what` is a driver function's plain name ("cuEventRecord"), or:
  *   "calls"        all driver calls          "host waits"  calls that may block the host
+ *   "device waits" calls that wait for the whole GPU, made while a stream was busy
+ *   "idle pool bytes"                        "pool growths"  allocations that a pool had to map
  *   "misuses"      a dead handle, a missing or wrong context, a wrong device
  *   "allocations"  live ones                 "events"      live ones
  *   "contexts 0", "contexts 1"               times that GPU's primary context was retained */
@@ -58,8 +75,8 @@ FAKE_API void fake_cuda_limit_memory(int32_t device_type, int64_t bytes);
  * its kernel's name. */
 FAKE_API void fake_cuda_limit_modules(int32_t count);
 
-/* From now on the GPUs say that they have no memory pools. */
-FAKE_API void fake_cuda_withdraw_pools(void);
+/* From now on the GPUs give 0 for this CUdevice_attribute, and refuse what it stands for. */
+FAKE_API void fake_cuda_withdraw(int32_t attribute);
 
 /* Frees all memory from cuMemHostAlloc behind its owners' backs, as a context's end does. */
 FAKE_API void fake_cuda_lose_pinned(void);

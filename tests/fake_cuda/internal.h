@@ -14,6 +14,8 @@
 struct CUctx_st {
     int gpu;
     CUstream legacy;
+    uint64_t id; /* changes with each reset */
+    bool is_destroyed;
 };
 
 /* Starts every driver function: takes the lock until the function returns, counts the call, and
@@ -52,11 +54,34 @@ CUstream fake_stream(CUstream handle);
 CUcontext fake_stream_context(CUstream stream);
 bool fake_stream_is_capturing(CUstream stream);
 
-/* Queues run(a copy of `argument`). In a capture it is dropped, since nothing replays graphs. */
+/* Queues run(a copy of `argument`). In a capture it goes into the graph. */
 void fake_enqueue(CUstream stream, void (*run)(void *argument), const void *argument, size_t size);
 
 /* Runs all that is queued on the stream, and all that it waits for. */
 void fake_drain(CUstream stream);
+
+/* For a call that waits for the whole GPU. It only counts, so that a test sees what was pending. */
+void fake_device_wait(void);
+
+/* Any driver call that `function` makes counts as a misuse. */
+void fake_run_host_function(CUhostFn function, void *argument);
+
+int fake_attribute(CUdevice_attribute attribute);
+
+/* Each is a part of fake_cuda_reset. */
+void fake_streams_reset(CUcontext context);
+void fake_memory_reset(CUcontext context);
+
+/* Takes `bytes` of the pinned memory that fake_cuda_limit_memory allows, or gives them back. */
+bool fake_pinned_reserve(int64_t bytes);
+
+/* pools.c. The third gives the idle bytes that only their own pool can have, but for `asking`'s. */
+int fake_pool_gpu(CUmemoryPool pool);
+unsigned fake_pool_peers(CUmemoryPool pool);
+int64_t fake_pools_unavailable(CUmemoryPool asking);
+void fake_pool_take(CUmemoryPool pool, int64_t bytes);
+void fake_pool_return(CUmemoryPool pool, int64_t bytes);
+void fake_pools_synchronize(void);
 
 /* The ranges that cuPointerGetAttributes knows. `context` is NULL for pool and mapped memory. */
 typedef struct fake_range {
@@ -65,13 +90,12 @@ typedef struct fake_range {
     int gpu;
     int32_t device_type;
     CUcontext context;
+    unsigned peers; /* of pool and mapped memory: a bit for each GPU that was given access */
 } fake_range;
-
-bool fake_has_pools(void);
 
 void fake_range_add(fake_range range);
 void fake_range_remove(const void *base);
-const fake_range *fake_range_find(const void *address); /* NULL for ordinary host memory */
-uint64_t fake_range_id(const void *address);            /* never reused; 0 for the same */
+fake_range *fake_range_find(const void *address); /* NULL for ordinary host memory */
+uint64_t fake_range_id(const void *address);      /* never reused; 0 for the same */
 
 #endif

@@ -11,6 +11,7 @@
 
 struct CUmod_st {
     CUcontext context;
+    uint64_t context_id;
     const char *ptx;
     const char *name;
     const fake_kernel *kernel;
@@ -42,7 +43,9 @@ CUresult cuModuleLoadData(CUmodule *module, const void *image) {
         return CUDA_ERROR_OUT_OF_MEMORY;
     }
     *module = &modules[module_count++];
-    **module = (struct CUmod_st){.context = fake_current(), .ptx = image};
+    **module = (struct CUmod_st){
+        .context = fake_current(), .context_id = fake_current()->id, .ptx = image};
+    fake_device_wait();
     return fake_unsafe_in_capture();
 }
 
@@ -104,7 +107,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
     FAKE_CALL();
     const struct CUmod_st *module = (CUmodule)function;
     CUstream stream = fake_stream(handle);
-    if (!stream || module->context != fake_current() ||
+    if (!stream || module->context != fake_current() || module->context_id != module->context->id ||
         module->context != fake_stream_context(stream)) {
         return fake_misuse(CUDA_ERROR_INVALID_HANDLE, "a kernel launched in another context");
     }

@@ -5,57 +5,64 @@
 #include "streams.h"
 #include "tensorspan.h"
 
-struct CUmemPoolHandle_st {
-    int gpu;
-};
-
 typedef struct allocation {
     char *base;
     size_t bytes;
     int32_t device_type;
+    CUcontext context;
+    CUmemoryPool pool;
     bool in_graph;
     struct allocation *next;
 } allocation;
 
 static allocation *allocations;
-static struct CUmemPoolHandle_st pools[FAKE_GPUS] = {{0}, {1}};
-static bool pools_withdrawn;
 static int64_t gpu_limit = INT64_C(16) << 30;
 static int64_t pinned_limit = INT64_C(16) << 30;
-
-bool fake_has_pools(void) {
-    return !pools_withdrawn;
-}
-
-void fake_cuda_withdraw_pools(void) {
-    FAKE_LOCK();
-    pools_withdrawn = true;
-}
 
 void fake_cuda_limit_memory(int32_t device_type, int64_t bytes) {
     FAKE_LOCK();
     *(device_type == TSPAN_PINNED ? &pinned_limit : &gpu_limit) = bytes;
 }
 
-static const char *tally_of(int32_t device_type) {
-    return device_type == TSPAN_PINNED ? "pinned bytes" : "gpu bytes";
+bool fake_pinned_reserve(int64_t bytes) {
+    if (bytes > 0 && bytes > pinned_limit - fake_cuda_count("pinned bytes")) {
+        return false;
+    }
+    fake_tally("pinned bytes", bytes);
+    const int64_t beyond = fake_cuda_count("pinned bytes") - fake_cuda_count("most pinned bytes");
+    fake_tally("most pinned bytes", beyond > 0 ? beyond : 0);
+    return true;
 }
 
-static CUresult allocate(fake_range range, bool in_graph, void *address) {
-    const int64_t limit = range.device_type == TSPAN_PINNED ? pinned_limit : gpu_limit;
-    const int64_t room = limit - fake_cuda_count(tally_of(range.device_type));
-    if (room < 0 || range.size > (size_t)room ||
-        posix_memalign((void **)&range.base, 256, range.size) != 0) {
+static bool reserve(int32_t device_type, CUmemoryPool pool, int64_t bytes) {
+    if (device_type == TSPAN_PINNED) {
+        return fake_pinned_reserve(bytes);
+    }
+    if (bytes > 0 &&
+        bytes > gpu_limit - fake_cuda_count("gpu bytes") - fake_pools_unavailable(pool)) {
+        return false;
+    }
+    fake_tally("gpu bytes", bytes);
+    return true;
+}
+
+static CUresult allocate(fake_range range, CUmemoryPool pool, bool in_graph, void *address) {
+    if (range.size > INT64_MAX || !reserve(range.device_type, pool, (int64_t)range.size)) {
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    }
+    if (posix_memalign((void **)&range.base, 256, range.size) != 0) {
+        reserve(range.device_type, pool, -(int64_t)range.size);
         return CUDA_ERROR_OUT_OF_MEMORY;
     }
     allocation *record = malloc(sizeof *record);
-    *record = (allocation){range.base, range.size, range.device_type, in_graph, allocations};
+    *record = (allocation){range.base, range.size, range.device_type, range.context,
+                           pool,       in_graph,   allocations};
     allocations = record;
     fake_range_add(range);
-    fake_tally(tally_of(range.device_type), (int64_t)range.size);
+    if (pool) {
+        fake_pool_take(pool, (int64_t)range.size);
+    }
     fake_tally("allocations", range.device_type == TSPAN_CUDA);
-    const int64_t beyond = fake_cuda_count("pinned bytes") - fake_cuda_count("most pinned bytes");
-    fake_tally("most pinned bytes", beyond > 0 ? beyond : 0);
     memcpy(address, &range.base, sizeof range.base);
     return CUDA_SUCCESS;
 }
@@ -76,7 +83,10 @@ static CUresult deallocate(const void *base) {
     }
     *link = record->next;
     fake_range_remove(base);
-    fake_tally(tally_of(record->device_type), -(int64_t)record->bytes);
+    reserve(record->device_type, NULL, -(int64_t)record->bytes);
+    if (record->pool) {
+        fake_pool_return(record->pool, (int64_t)record->bytes);
+    }
     fake_tally("allocations", -(record->device_type == TSPAN_CUDA));
     free(record->base);
     free(record);
@@ -94,11 +104,13 @@ static CUresult allocate_now(int32_t device_type, size_t bytes, void *address) {
         return result;
     }
     CUcontext context = fake_current();
-    return allocate((fake_range){NULL, bytes, context->gpu, device_type, context}, false, address);
+    return allocate((fake_range){NULL, bytes, context->gpu, device_type, context, 0}, NULL, false,
+                    address);
 }
 
 static CUresult deallocate_now(const void *base) {
     const CUresult result = check_synchronous_call();
+    fake_device_wait();
     return result == CUDA_SUCCESS ? deallocate(base) : result;
 }
 
@@ -139,22 +151,13 @@ void fake_cuda_lose_pinned(void) {
     }
 }
 
-CUresult cuMemPoolCreate(CUmemoryPool *pool, const CUmemPoolProps *properties) {
-    FAKE_CALL();
-    *pool = &pools[properties->location.id];
-    return pools_withdrawn ? fake_misuse(CUDA_ERROR_NOT_SUPPORTED, "a pool") : CUDA_SUCCESS;
-}
-
-CUresult cuMemPoolDestroy(CUmemoryPool pool) {
-    FAKE_CALL();
-    (void)pool;
-    return CUDA_SUCCESS;
-}
-
-CUresult cuMemPoolSetAttribute(CUmemoryPool pool, CUmemPool_attribute attribute, void *value) {
-    FAKE_CALL();
-    (void)pool, (void)attribute, (void)value;
-    return CUDA_SUCCESS;
+void fake_memory_reset(CUcontext context) {
+    for (allocation *record = allocations, *next; record; record = next) {
+        next = record->next;
+        if (record->context == context) {
+            deallocate(record->base);
+        }
+    }
 }
 
 CUresult cuMemAllocFromPoolAsync(CUdeviceptr *address, size_t bytes, CUmemoryPool pool,
@@ -164,8 +167,13 @@ CUresult cuMemAllocFromPoolAsync(CUdeviceptr *address, size_t bytes, CUmemoryPoo
     if (!stream) {
         return CUDA_ERROR_INVALID_HANDLE;
     }
-    return allocate((fake_range){NULL, bytes, pool->gpu, TSPAN_CUDA, NULL},
-                    fake_stream_is_capturing(stream), address);
+    const bool in_graph = fake_stream_is_capturing(stream);
+    if (in_graph) {
+        fake_capture_allocation(1);
+    }
+    const fake_range range = {NULL,       bytes, fake_pool_gpu(pool),
+                              TSPAN_CUDA, NULL,  fake_pool_peers(pool)};
+    return allocate(range, pool, in_graph, address);
 }
 
 static void run_free(void *argument) {
@@ -181,8 +189,11 @@ CUresult cuMemFreeAsync(CUdeviceptr address, CUstream handle) {
         return CUDA_ERROR_INVALID_HANDLE;
     }
     if (fake_stream_is_capturing(stream)) {
-        return *find(base) && (*find(base))->in_graph ? deallocate(base)
-                                                      : fake_break_capture(stream);
+        if (!*find(base) || !(*find(base))->in_graph) {
+            return fake_break_capture(stream);
+        }
+        fake_capture_allocation(-1);
+        return deallocate(base);
     }
     if (fake_point_is_passed(fake_point_now(stream))) {
         return deallocate(base);

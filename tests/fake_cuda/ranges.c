@@ -34,9 +34,9 @@ void fake_range_remove(const void *base) {
     fake_misuse(CUDA_ERROR_INVALID_VALUE, "freed memory that was not allocated");
 }
 
-const fake_range *fake_range_find(const void *address) {
+fake_range *fake_range_find(const void *address) {
     FAKE_LOCK();
-    for (const node *each = ranges; each; each = each->next) {
+    for (node *each = ranges; each; each = each->next) {
         if ((uintptr_t)address - (uintptr_t)each->range.base < each->range.size) {
             return &each->range;
         }
@@ -56,7 +56,7 @@ void *fake_cuda_alloc(int32_t gpu, int32_t device_type, int64_t bytes) {
         return NULL;
     }
     memset(memory, 0, (size_t)bytes);
-    fake_range_add((fake_range){memory, (size_t)bytes, gpu, device_type, fake_primary(gpu)});
+    fake_range_add((fake_range){memory, (size_t)bytes, gpu, device_type, fake_primary(gpu), 0});
     fake_tally("allocations", 1);
     return memory;
 }
@@ -65,6 +65,13 @@ void fake_cuda_free(void *address) {
     fake_range_remove(address);
     fake_tally("allocations", -1);
     free(address);
+}
+
+int32_t fake_cuda_can_reach(int32_t gpu, const void *address) {
+    FAKE_LOCK();
+    const fake_range *range = fake_range_find(address);
+    return range && (range->context || (range->peers >> gpu & 1) ||
+                     (range->device_type == TSPAN_CUDA && range->gpu == gpu));
 }
 
 static CUresult get_attribute(CUpointer_attribute attribute, void *value, CUdeviceptr address) {

@@ -1,4 +1,4 @@
-/* Shareable allocations, as memfds, so that they really pass between processes.
+/* Virtual memory management. Allocations are memfds, so that they really pass between processes.
  *
  * FAKE_CUDA_GPU_ORDER names the physical GPU behind each ordinal, a digit each: "01" by default,
  * "10" for the other order, "23" for two that other processes do not see.
@@ -15,8 +15,9 @@
 
 #define GRANULARITY 65536
 #define JUNK 0xA5
+#define ON_HOST 'h'
 
-/* Behind a handle. The memfd holds the memory, then one byte: its physical GPU. */
+/* Behind a handle. The memfd holds the memory, then one byte: its physical GPU, or ON_HOST. */
 typedef struct allocation {
     int fd;
     size_t size;
@@ -30,6 +31,11 @@ static char physical_gpu(int ordinal) {
 static bool is_gpu(CUmemLocation location) {
     return location.type == CU_MEM_LOCATION_TYPE_DEVICE && location.id >= 0 &&
            location.id < FAKE_GPUS;
+}
+
+static bool is_host(CUmemLocation location) {
+    return location.type == CU_MEM_LOCATION_TYPE_HOST_NUMA &&
+           fake_attribute(CU_DEVICE_ATTRIBUTE_HOST_NUMA_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED);
 }
 
 static allocation *allocation_of(CUmemGenericAllocationHandle handle) {
@@ -63,22 +69,27 @@ CUresult cuMemGetAllocationGranularity(size_t *granularity, const CUmemAllocatio
     FAKE_CALL();
     (void)option;
     *granularity = GRANULARITY;
-    return is_gpu(prop->location) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_DEVICE;
+    return is_gpu(prop->location) || is_host(prop->location) ? CUDA_SUCCESS
+                                                             : CUDA_ERROR_INVALID_DEVICE;
 }
 
 /* The driver does not promise zeroes, so the end of the memory, where padding lies, gets junk. */
-static bool fill(int fd, size_t size, int ordinal) {
+static bool fill(int fd, size_t size, char place) {
     static char tail[GRANULARITY + 1];
     memset(tail, JUNK, GRANULARITY);
-    tail[GRANULARITY] = physical_gpu(ordinal);
+    tail[GRANULARITY] = place;
     return pwrite(fd, tail, sizeof tail, (off_t)(size - GRANULARITY)) == sizeof tail;
 }
 
 CUresult cuMemCreate(CUmemGenericAllocationHandle *handle, size_t size,
                      const CUmemAllocationProp *prop, unsigned long long flags) {
     FAKE_CALL();
-    if (flags || size == 0 || size % GRANULARITY || !is_gpu(prop->location) ||
-        prop->requestedHandleTypes != CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR) {
+    const bool is_shareable =
+        is_gpu(prop->location) &&
+        prop->requestedHandleTypes == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR &&
+        fake_attribute(CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED) &&
+        fake_attribute(CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED);
+    if (flags || size == 0 || size % GRANULARITY || !(is_shareable || is_host(prop->location))) {
         return fake_misuse(CUDA_ERROR_INVALID_VALUE, "cuMemCreate with a bad size or property");
     }
     const CUresult result = fake_unsafe_in_capture();
@@ -86,7 +97,8 @@ CUresult cuMemCreate(CUmemGenericAllocationHandle *handle, size_t size,
         return result;
     }
     const int fd = memfd_create("fake_cuda", MFD_CLOEXEC);
-    if (size > (size_t)1 << 34 || !fill(fd, size, prop->location.id)) {
+    if (size > (size_t)1 << 34 ||
+        !fill(fd, size, (char)(is_shareable ? physical_gpu(prop->location.id) : ON_HOST))) {
         close(fd);
         return CUDA_ERROR_OUT_OF_MEMORY;
     }
@@ -160,16 +172,24 @@ CUresult cuMemMap(CUdeviceptr ptr, size_t size, size_t offset, CUmemGenericAlloc
         pread(mapped->fd, &physical, 1, (off_t)size) != 1) {
         return CUDA_ERROR_INVALID_VALUE;
     }
-    for (int gpu = 0; gpu < FAKE_GPUS; gpu++) {
-        if (physical_gpu(gpu) == physical) {
-            if (mmap(base, size, PROT_NONE, MAP_SHARED | MAP_FIXED, mapped->fd, 0) == MAP_FAILED) {
-                return CUDA_ERROR_OUT_OF_MEMORY;
-            }
-            fake_range_add((fake_range){base, size, gpu, TSPAN_CUDA, NULL});
-            return CUDA_SUCCESS;
+    int gpu = 0;
+    while (physical != ON_HOST && physical_gpu(gpu) != physical) {
+        if (++gpu == FAKE_GPUS) {
+            return fake_misuse(CUDA_ERROR_INVALID_DEVICE,
+                               "mapping the memory of a GPU that is not seen");
         }
     }
-    return fake_misuse(CUDA_ERROR_INVALID_DEVICE, "mapping the memory of a GPU that is not seen");
+    if (mmap(base, size, PROT_NONE, MAP_SHARED | MAP_FIXED, mapped->fd, 0) == MAP_FAILED ||
+        (physical == ON_HOST && !fake_pinned_reserve((int64_t)size))) {
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    }
+    /* The driver's GPU mappings are not inherited. */
+    if (physical != ON_HOST) {
+        (void)madvise(base, size, MADV_DONTFORK);
+    }
+    fake_range_add(
+        (fake_range){base, size, gpu, physical == ON_HOST ? TSPAN_PINNED : TSPAN_CUDA, NULL, 0});
+    return CUDA_SUCCESS;
 }
 
 CUresult cuMemUnmap(CUdeviceptr ptr, size_t size) {
@@ -179,6 +199,9 @@ CUresult cuMemUnmap(CUdeviceptr ptr, size_t size) {
     if (!range || range->base != base || range->size != size) {
         return fake_misuse(CUDA_ERROR_INVALID_VALUE, "unmapping what is not mapped");
     }
+    if (range->device_type == TSPAN_PINNED) {
+        fake_pinned_reserve(-(int64_t)size);
+    }
     fake_range_remove(base);
     (void)mmap(base, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
     return fake_begin(__func__);
@@ -187,11 +210,20 @@ CUresult cuMemUnmap(CUdeviceptr ptr, size_t size) {
 CUresult cuMemSetAccess(CUdeviceptr ptr, size_t size, const CUmemAccessDesc *desc, size_t count) {
     FAKE_CALL();
     void *base = (void *)(uintptr_t)ptr;
-    const fake_range *range = fake_range_find(base);
-    if (!range || count != 1 || !is_gpu(desc->location) || desc->location.id != range->gpu) {
-        return fake_misuse(CUDA_ERROR_INVALID_DEVICE, "access for another GPU than the memory's");
+    fake_range *range = fake_range_find(base);
+    if (!range) {
+        return fake_misuse(CUDA_ERROR_INVALID_VALUE, "access to what is not mapped");
     }
-    return mprotect(base, size, PROT_READ | PROT_WRITE) ? CUDA_ERROR_OUT_OF_MEMORY : CUDA_SUCCESS;
+    bool is_for_its_own_place = false;
+    for (const CUmemAccessDesc *each = desc; each < desc + count; each++) {
+        range->peers |= is_gpu(each->location) ? 1U << each->location.id : 0;
+        is_for_its_own_place |= range->device_type == TSPAN_PINNED
+                                    ? is_host(each->location)
+                                    : is_gpu(each->location) && each->location.id == range->gpu;
+    }
+    return is_for_its_own_place && mprotect(base, size, PROT_READ | PROT_WRITE) != 0
+               ? CUDA_ERROR_OUT_OF_MEMORY
+               : CUDA_SUCCESS;
 }
 
 typedef struct setting {

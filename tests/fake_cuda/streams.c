@@ -32,7 +32,7 @@ static CUstream resolve(CUcontext context, CUstream handle) {
         }
         const bool is_legacy = handle != CU_STREAM_PER_THREAD;
         CUstream *slot = is_legacy ? &context->legacy : &per_thread[context->gpu];
-        return *slot ? *slot : (*slot = create(context, !is_legacy));
+        return *slot && !(*slot)->is_destroyed ? *slot : (*slot = create(context, !is_legacy));
     }
     for (CUstream stream = streams; stream; stream = stream->next) {
         if (stream == handle && !stream->is_destroyed) {
@@ -44,6 +44,11 @@ static CUstream resolve(CUcontext context, CUstream handle) {
 }
 
 CUstream fake_stream(CUstream handle) {
+    if ((uintptr_t)handle <= (uintptr_t)CU_STREAM_PER_THREAD && fake_current() &&
+        fake_current()->is_destroyed) {
+        fake_misuse(CUDA_ERROR_CONTEXT_IS_DESTROYED, "the default stream of a destroyed context");
+        return NULL;
+    }
     return resolve(fake_current(), handle);
 }
 
@@ -85,7 +90,9 @@ fake_point fake_point_now(CUstream stream) {
 }
 
 void fake_enqueue(CUstream stream, void (*run)(void *argument), const void *argument, size_t size) {
-    if (!fake_stream_is_capturing(stream)) {
+    if (fake_stream_is_capturing(stream)) {
+        fake_capture_node(stream, run, argument, size);
+    } else {
         join_implicitly(stream);
         append(stream, (fake_point){0}, run, argument, size);
     }
@@ -152,8 +159,63 @@ CUresult cuStreamGetCtx(CUstream handle, CUcontext *context) {
     if (!stream) {
         return CUDA_ERROR_INVALID_HANDLE;
     }
+    *context = stream->is_green ? NULL : stream->context;
+    return stream->is_green ? CUDA_ERROR_NOT_SUPPORTED : CUDA_SUCCESS;
+}
+
+/* A green context is modelled as its GPU's primary one, under another type. */
+CUresult cuStreamGetCtx_v2(CUstream handle, CUcontext *context, CUgreenCtx *green) {
+    FAKE_CALL();
+    CUstream stream = fake_stream(handle);
+    if (!stream) {
+        return CUDA_ERROR_INVALID_HANDLE;
+    }
     *context = stream->context;
+    *green = stream->is_green ? (CUgreenCtx)stream->context : NULL;
     return CUDA_SUCCESS;
+}
+
+CUresult cuCtxFromGreenCtx(CUcontext *context, CUgreenCtx green) {
+    FAKE_CALL();
+    *context = (CUcontext)green;
+    return CUDA_SUCCESS;
+}
+
+typedef struct host_call {
+    CUhostFn function;
+    void *argument;
+} host_call;
+
+static void run_host_call(void *argument) {
+    const host_call *call = argument;
+    fake_run_host_function(call->function, call->argument);
+}
+
+CUresult cuLaunchHostFunc(CUstream handle, CUhostFn function, void *argument) {
+    FAKE_CALL();
+    CUstream stream = fake_stream(handle);
+    if (!stream) {
+        return CUDA_ERROR_INVALID_HANDLE;
+    }
+    fake_enqueue(stream, run_host_call, &(host_call){function, argument}, sizeof(host_call));
+    return CUDA_SUCCESS;
+}
+
+void fake_device_wait(void) {
+    bool is_busy = false;
+    for (CUstream stream = streams; stream; stream = stream->next) {
+        is_busy |= !fake_point_is_passed((fake_point){stream, stream->queued});
+    }
+    fake_tally("device waits", is_busy);
+}
+
+void fake_streams_reset(CUcontext context) {
+    for (CUstream stream = streams; stream; stream = stream->next) {
+        if (stream->context == context) {
+            fake_point_reach((fake_point){stream, stream->queued});
+            stream->is_destroyed = true;
+        }
+    }
 }
 
 static CUresult check_host_access(CUstream stream) {
@@ -180,6 +242,7 @@ CUresult cuStreamSynchronize(CUstream handle) {
     if (result == CUDA_SUCCESS) {
         fake_tally("host waits", 1);
         fake_drain(stream);
+        fake_pools_synchronize();
     }
     return result;
 }
@@ -187,6 +250,13 @@ CUresult cuStreamSynchronize(CUstream handle) {
 void *fake_cuda_stream_create(int32_t gpu) {
     FAKE_LOCK();
     return create(fake_primary(gpu), false);
+}
+
+void *fake_cuda_green_stream_create(int32_t gpu) {
+    FAKE_LOCK();
+    CUstream stream = create(fake_primary(gpu), false);
+    stream->is_green = true;
+    return stream;
 }
 
 void fake_cuda_stream_destroy(void *handle) {
@@ -234,5 +304,6 @@ void fake_cuda_finish(int32_t gpu, void *handle) {
     CUstream stream = resolve(fake_primary(gpu), handle);
     if (stream) {
         fake_drain(stream);
+        fake_pools_synchronize();
     }
 }

@@ -11,8 +11,10 @@ struct CUstream_st {
     CUcontext context;
     bool is_blocking; /* ordered with its context's legacy stream */
     bool is_destroyed;
+    bool is_green;
     CUstreamCaptureStatus capture;
-    uint64_t queued; /* pieces of work, ever */
+    uint64_t depends_on; /* in a capture: the graph's nodes that come before its next one */
+    uint64_t queued;     /* pieces of work, ever */
     uint64_t done;
     fake_work *first;
     fake_work *last;
@@ -35,5 +37,11 @@ void fake_enqueue_wait(CUstream stream, fake_point point);
 
 /* Breaks the stream's capture, if it has one, and gives the driver's error. */
 CUresult fake_break_capture(CUstream stream);
+
+void fake_capture_node(CUstream stream, void (*run)(void *argument), const void *argument,
+                       size_t size);
+
+/* Counts a captured allocation, or with -1 its captured free. */
+void fake_capture_allocation(int change);
 
 #endif

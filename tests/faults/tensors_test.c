@@ -81,6 +81,8 @@ static int32_t between_streams(scene *made, tspan_error *error) {
     TRY(start_loan(tspan_tensor_require(made->tensors[0],
                                         REQUEST(.stream = streams[1], .stream_release = end_loan),
                                         &made->tensors[1], error)));
+    TRY(start_loan(tspan_tensor_record_stream(
+        made->tensors[1], REQUEST(.stream = streams[2], .stream_release = end_loan), error)));
     TRY(tspan_tensor_close(made->tensors[1], error));
     made->tensors[1] = NULL;
     TRY(tspan_stream_wait(1, streams[2], 0, streams[0], error));
@@ -146,6 +148,24 @@ Test(faults, copies_from_pinned_memory) {
 Test(faults, copies_from_a_gpu) {
     sweep_copies_from(TSPAN_CUDA);
     ASSERT_SURVIVES(copy_to_other_gpu, TSPAN_CUDA);
+}
+
+static int32_t copy_in_a_capture(scene *made, tspan_error *error) {
+    TRY(make_sample(made, 4, 0, &made->tensors[0], error));
+    void *stream = (void *)made->streams[0];
+    void *graph = fake_cuda_capture_begin(stream);
+    int32_t status = tspan_tensor_copy(made->tensors[0], REQUEST(.stream = made->streams[0]),
+                                       &made->tensors[1], error);
+    if (fake_cuda_capture_end(stream) && status == TSPAN_OK) {
+        EXPECT(fake_cuda_graph_launch(graph, stream));
+        status = check_sample(made->tensors[1], error);
+    }
+    fake_cuda_graph_destroy(graph);
+    return status;
+}
+
+Test(faults, captured_copies) {
+    ASSERT_SURVIVES(copy_in_a_capture, TSPAN_CUDA);
 }
 
 static int32_t copy_on_threads(scene *made, tspan_error *error) {

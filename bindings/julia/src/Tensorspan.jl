@@ -9,7 +9,7 @@ module Tensorspan
 
 public TensorspanError, Tensor, HostTensor, AnyTensor
 public lend, require, copy, copy!, empty, collect, loans
-public address, byte_strides, device, dtype, encoding, isreadonly, isshared, stream
+public address, byte_strides, device, dtype, encoding, isreadonly, isshared, stream, record_stream
 public unsafe_from_buffer, device_of, to_cai, unsafe_from_cai
 public DLManagedTensor, DLManagedTensorVersioned, to_dlpack, to_legacy_dlpack, unsafe_from_dlpack
 public Stream, HOST, UNORDERED, legacy_stream, per_thread_stream, unsafe_stream

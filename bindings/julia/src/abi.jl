@@ -101,6 +101,8 @@ struct tspan_info
     count::Int64
     nbytes::Int64
     stream::Int64
+    stream_device_id::Int32
+    reserved::Int32
 end
 
 @kwdef struct tspan_owner
@@ -111,6 +113,7 @@ end
     stream::Int64 = 0
     stream_context::Ptr{Cvoid} = C_NULL
     stream_release::Ptr{Cvoid} = C_NULL
+    record_stream::Ptr{Cvoid} = C_NULL
 end
 
 @kwdef struct tspan_buffer

@@ -88,7 +88,7 @@ const LONGEST_WAIT_NS = 10_000_000
 Repeats `attempt(pointer, nanoseconds)` until it gives something other than a timeout. Between short
 waits, other tasks of this thread run, and an interrupt or a `close` takes effect.
 """
-function patiently(attempt::F, socket::Socket, timeout::Real) where {F}
+function retry_in_slices(attempt::F, socket::Socket, timeout::Real) where {F}
     timeout >= 0 || throw(ArgumentError("a timeout is seconds, or Inf for no limit; not $timeout"))
     start, wait_ns = time_ns(), SHORTEST_WAIT_NS
     while true
@@ -110,7 +110,7 @@ Waits for a peer, for at most `timeout` seconds.
 """
 function accept(listener::Listener; timeout::Real=Inf)
     channel = Ref{Ptr{Cvoid}}()
-    patiently(listener, timeout) do pointer, slice
+    retry_in_slices(listener, timeout) do pointer, slice
         @attempt tspan_listener_accept(pointer::Ptr{Cvoid}, slice::Int64, channel::Ptr{Ptr{Cvoid}})
     end
     return Channel(channel[])
@@ -134,7 +134,7 @@ function send(channel::Channel, @nospecialize(tensors::TensorLike...);
         for x in tensors
             push!(references, reference(x))
         end
-        patiently(channel, timeout) do pointer, slice
+        retry_in_slices(channel, timeout) do pointer, slice
             @attempt tspan_channel_send(pointer::Ptr{Cvoid}, references::Ptr{Ptr{Cvoid}},
                                         length(references)::Int64, meta::Ptr{UInt8},
                                         sizeof(meta)::Int64, mode::Int32, slice::Int64)
@@ -172,7 +172,7 @@ or `:closed` once the peer is gone and all is read. With `f`, calls `f(tensors, 
 closes the tensors, which lets the sender use their memory again at once.
 """
 function recv(channel::Channel; timeout::Real=Inf, stream::Stream=UNSPECIFIED)
-    message = patiently(channel, timeout) do pointer, slice
+    message = retry_in_slices(channel, timeout) do pointer, slice
         attempt_request(Request(; stream)) do raw, output
             @attempt tspan_channel_recv(pointer::Ptr{Cvoid}, raw::Ref{tspan_request},
                                         slice::Int64, output::Ptr{Ptr{Cvoid}})

@@ -13,6 +13,7 @@ struct Tensor{N}
     flags::UInt32
     device::DeviceCode
     stream::Int64
+    stream_device::Int32
 end
 
 """
@@ -44,7 +45,8 @@ end
     dims = ntuple(axis -> unsafe_load(info.shape, axis), Val(N))
     strides = ntuple(axis -> unsafe_load(info.strides, axis), Val(N))
     return Tensor{N}(Handle(TSPAN_FFI_TENSOR, tensor), info.data, dims, strides, info.dtype,
-                     info.flags, (info.device_type, info.device_id), info.stream)
+                     info.flags, (info.device_type, info.device_id), info.stream,
+                     info.stream_device_id)
 end
 
 HostTensor{T,N}(tensor::Ptr{Cvoid}) where {T,N} = HostTensor{T,N}(Tensor{N}(tensor))
@@ -139,9 +141,23 @@ Where the memory may be used now. Only the tensor keeps a stream that is not a d
 the result then holds the tensor until it is closed or collected.
 """
 function stream(t::AnyTensor)
-    raw, gpu = plain(t).stream, last(plain(t).device)
+    raw, gpu = plain(t).stream, plain(t).stream_device
     keeper = raw > TSPAN_STREAM_PER_THREAD ? Handle(TSPAN_FFI_TENSOR, reference(t)) : nothing
     return Stream(raw, gpu, keeper)
+end
+
+"""
+    record_stream(t, stream::Stream)
+
+Says that the memory is also used on `stream`, so that it is kept until that stream has passed the
+last release. Orders nothing.
+"""
+function record_stream(t::AnyTensor, stream::Stream)
+    source = reference(t)
+    hand_over(Request(; stream), source) do raw, _
+        @attempt tspan_tensor_record_stream(source::Ptr{Cvoid}, raw::Ref{tspan_request})
+    end
+    return nothing
 end
 
 function Base.show(io::IO, t::Tensor)

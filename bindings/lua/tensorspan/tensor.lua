@@ -146,6 +146,12 @@ end
 
 support.class("Capsule", {}).take = native.capsule_take
 
+--- Says that the memory is also used on `stream`, so that it is kept until that stream has passed
+--- the last release. Orders nothing.
+function Tensor:record_stream(stream)
+  core.tspan_tensor_record_stream(self, { stream = stream })
+end
+
 function Tensor:to_dlpack(options)
   local legacy, request = support.take(options, "legacy")
   if legacy ~= nil and type(legacy) ~= "boolean" then

@@ -20,7 +20,7 @@ fn link_from(folder: PathBuf) -> Result<(), String> {
 fn link_by_pkg_config() -> Result<(), String> {
     for package in ["tensorspan-ffi", "tensorspan"] {
         pkg_config::Config::new()
-            .range_version("1.0".."2")
+            .range_version("1.1".."2")
             .statik(false)
             .probe(package)
             .map_err(|error| {

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/arithmetic.h"
+
 enum {
     WIDEST_TILE = 256,
     MOST_COLUMNS = WIDEST_TILE * 3 / 2, /* with a remainder, or an overlap with the next tile */
@@ -54,10 +56,6 @@ typedef struct columns {
     bool cut_before;
     bool cut_after;
 } columns;
-
-static int64_t round_up(int64_t value, int64_t unit) {
-    return (value + unit - 1) / unit * unit;
-}
 
 static outbox *outbox_of(const bands *how, int64_t thread) {
     return (outbox *)(how->outboxes + thread * ((int64_t)sizeof(outbox) + 2 * how->buffer_bytes));
@@ -187,7 +185,7 @@ static void copy_band_buffered(const tsi_sweep *sweep, const bands *how, const t
 static int64_t find_leap(const bands *how, const tsi_tile *tile, int64_t cell) {
     const tsi_tile *next = tile->next;
     return next->source - tile->source +
-           (next->y - tile->y - round_up(tile->height, how->band)) * cell +
+           (next->y - tile->y - tsi_round_up(tile->height, how->band)) * cell +
            tsi_run_find_row(&how->runs->x, next->x) - tsi_run_find_row(&how->runs->x, tile->x);
 }
 
@@ -223,7 +221,7 @@ static void copy_tile(const tsi_sweep *sweep, const void *method, const tsi_tile
 static tsi_cut cut_columns(const bands *how, int64_t cell) {
     const int64_t extent = how->runs->x.extent;
     const int64_t bytes = tsi_max(ROW_BYTES, BAND_BYTES / how->runs->y.extent);
-    const int64_t width = round_up(tsi_min(bytes / cell, WIDEST_TILE), how->across);
+    const int64_t width = tsi_round_up(tsi_min(bytes / cell, WIDEST_TILE), how->across);
     if (extent <= tsi_min(2 * width, MOST_COLUMNS)) {
         return (tsi_cut){extent, extent, 1};
     }
@@ -240,8 +238,8 @@ static int64_t choose_band(int64_t cell, tsi_cut x, int64_t bytes) {
 /* A row that starts within a line reaches into the next, so one band ahead would be too near. */
 static void pace_prefetches(int64_t cell, tsi_cut x, bands *how) {
     const int64_t count = tsi_max(tsi_units_in(AHEAD_BYTES, how->band * x.step * cell), 2);
-    how->ahead = tsi_min(count * how->band, round_up(how->runs->y.extent, how->band));
-    how->strip = round_up(tsi_units_in(STRIP_BYTES, how->band * cell), how->across);
+    how->ahead = tsi_min(count * how->band, tsi_round_up(how->runs->y.extent, how->band));
+    how->strip = tsi_round_up(tsi_units_in(STRIP_BYTES, how->band * cell), how->across);
 }
 
 /* The buffers' rows are an odd number of lines apart, which spreads a column over the cache. */
@@ -253,9 +251,10 @@ static void size_buffers(int64_t cell, tsi_cut x, bands *how) {
     }
     how->staggered = strides % TSI_CACHE_LINE != 0;
     how->joined = x.step == x.extent && y->count == 1 && strides == x.extent * cell;
-    how->pitch = how->joined ? x.extent * cell
-                             : round_up((x.step + x.least) * cell, TSI_CACHE_LINE) | TSI_CACHE_LINE;
-    how->buffer_bytes = round_up(how->band * how->pitch + TSI_WIDEST_VECTOR, TSI_CACHE_LINE);
+    how->pitch = how->joined
+                     ? x.extent * cell
+                     : tsi_round_up((x.step + x.least) * cell, TSI_CACHE_LINE) | TSI_CACHE_LINE;
+    how->buffer_bytes = tsi_round_up(how->band * how->pitch + TSI_WIDEST_VECTOR, TSI_CACHE_LINE);
 }
 
 /* Returns what to free, or NULL. */
@@ -296,7 +295,7 @@ bool tsi_bands_run(tsi_sweep *sweep, const tsi_runs *runs, const tsi_kernels *ke
         how.first_rows[i] = i * (buffered ? how.pitch : runs->y.row_strides[0]);
     }
     const int64_t height =
-        round_up(tsi_units_in(sweep->tuning.tile_bytes, x.step * cell), how.band);
+        tsi_round_up(tsi_units_in(sweep->tuning.tile_bytes, x.step * cell), how.band);
     tsi_runs_take(sweep, runs);
     tsi_sweep_run(sweep, &(tsi_plane){x, {runs->y.extent, height, how.down}, copy_tile, &how});
     free(block);

@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 
+#include "base/arithmetic.h"
 #include "copy/gpu/kernels/arguments.h"
 #include "copy/plan.h"
 
@@ -28,33 +29,25 @@ typedef struct tsi_launch {
 
 /* A plan of at most TSI_LAUNCH_BYTES, as bytes: the axes around a run that is contiguous on both
  * sides. */
-typedef struct tsi_runs {
+typedef struct tsi_run_layout {
     int32_t run;  /* bytes */
     int32_t unit; /* the largest power of two, up to 16, to which every run is aligned */
     int32_t ndim;
     tsi_axis axes[TSI_MOST_DIGITS];
-} tsi_runs;
+} tsi_run_layout;
 
 /* These choose a kernel, and fill in all that its operands, which they read, leave open. */
 
 /* False if the layout is no transposition, or would leave the tiles mostly empty. */
-bool tsi_launch_tiles(const tsi_runs *runs, tsi_launch *launch);
-void tsi_launch_rows(const tsi_runs *runs, tsi_launch *launch);
-void tsi_launch_gather(const tsi_runs *runs, tsi_launch *launch);
+bool tsi_launch_tiles(const tsi_run_layout *runs, tsi_launch *launch);
+void tsi_launch_rows(const tsi_run_layout *runs, tsi_launch *launch);
+void tsi_launch_gather(const tsi_run_layout *runs, tsi_launch *launch);
 
 /* True if undoing the plan's encoding only inverts fixed bits of each item. */
 bool tsi_encoding_is_flips(const tsi_plan *plan);
 
 /* Fills in everything, to undo the plan's encoding in its destination. */
 void tsi_launch_decode(const tsi_plan *plan, tsi_launch *launch);
-
-static inline int64_t tsi_divide_up(int64_t number, int64_t divisor) {
-    return (number + divisor - 1) / divisor;
-}
-
-static inline int64_t tsi_round_up(int64_t number, int64_t multiple) {
-    return tsi_divide_up(number, multiple) * multiple;
-}
 
 static inline tsi_divisor tsi_divisor_make(int64_t value) {
     const uint32_t shift = value > 1 ? 32 - (uint32_t)__builtin_clz((uint32_t)value - 1) : 0;

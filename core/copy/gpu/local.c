@@ -7,7 +7,7 @@
 #include "copy/decode.h"
 #include "copy/gpu/launch.h"
 #include "copy/gpu/modules.h"
-#include "copy/gpu/wire.h"
+#include "copy/gpu/transfer.h"
 
 /* A run of this many units is mostly whole chunks, so that realigning it pays. */
 enum { LEAST_ROW_UNITS = 256 };
@@ -21,7 +21,7 @@ typedef struct launcher {
     tspan_error *error;
 } launcher;
 
-static void find_runs(const tsi_plan *plan, tsi_runs *runs) {
+static void find_runs(const tsi_plan *plan, tsi_run_layout *runs) {
     int64_t run = plan->item_size;
     int32_t ndim = plan->ndim;
     while (ndim > 0 && plan->axes[ndim - 1].source == run &&
@@ -67,7 +67,7 @@ static int32_t start(const launcher *gpu, tsi_launch *launch) {
 }
 
 static int32_t copy_part(const launcher *gpu, const tsi_plan *plan) {
-    tsi_runs runs;
+    tsi_run_layout runs;
     tsi_launch launch = {0};
     find_runs(plan, &runs);
     set_operands(plan, &launch.arguments.operands);
@@ -116,8 +116,8 @@ static int32_t copy_in_parts(const launcher *gpu, const tsi_plan *plan) {
 /* The driver's own copy works in a build without kernels, and is as fast if it is aligned. */
 static bool is_plain(const tsi_plan *plan) {
     const bool aligned = ((uintptr_t)plan->source | (uintptr_t)plan->destination) % TSI_CHUNK == 0;
-    return !plan->encoding && tsi_wire_is_dense(plan, TSI_SOURCE) &&
-           tsi_wire_is_dense(plan, TSI_DESTINATION) &&
+    return !plan->encoding && tsi_transfer_is_dense(plan, TSI_SOURCE) &&
+           tsi_transfer_is_dense(plan, TSI_DESTINATION) &&
            (aligned || tsi_plan_bytes(plan) < LEAST_REALIGNED_BYTES || !tsi_kernels_exist());
 }
 

@@ -12,8 +12,4 @@ int32_t tsi_local_prepare(const tsi_scope *scope, const tsi_plan *plan, tspan_er
 int32_t tsi_local_copy(const tsi_scope *scope, const tsi_plan *plan, tspan_stream stream,
                        tspan_error *error);
 
-static inline CUdeviceptr tsi_device_pointer(const void *address) {
-    return (CUdeviceptr)(uintptr_t)address;
-}
-
 #endif

@@ -1,4 +1,4 @@
-/* The embedded kernels, which the driver compiles one by one as each context first needs them. */
+/* The embedded kernels, which the driver compiles for each context. */
 #ifndef TSI_COPY_GPU_MODULES_H
 #define TSI_COPY_GPU_MODULES_H
 
@@ -17,6 +17,10 @@ extern const tsi_image tsi_images[];
 static inline bool tsi_kernels_exist(void) {
     return tsi_images[0].ptx != NULL;
 }
+
+/* Loading a kernel waits for the whole GPU. So a context's first copy loads them all, whether it
+ * needs one or not, and no later copy waits. */
+int32_t tsi_kernels_preload(const tsi_scope *scope, tspan_error *error);
 
 int32_t tsi_kernel_find(const tsi_scope *scope, const char *kernel, int32_t unit,
                         CUfunction *function, tspan_error *error);

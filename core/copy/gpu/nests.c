@@ -5,6 +5,9 @@
 #include <dlpack/dlpack.h>
 #include <stdlib.h>
 
+#include "copy/decode.h"
+#include "tensor/dtype.h"
+
 /* Threads that share cache lines are well served until what they leave falls out of the cache. */
 enum {
     CACHED_UNITS = 4096,    /* copied before that happens */
@@ -120,7 +123,7 @@ static void name_launch(const char *kernel, int32_t unit, const tsi_nest *nest,
     launch->shared_bytes = 0;
 }
 
-void tsi_launch_gather(const tsi_runs *runs, tsi_launch *launch) {
+void tsi_launch_gather(const tsi_run_layout *runs, tsi_launch *launch) {
     tsi_nest *nest = &launch->arguments.nest;
     const int32_t unit = runs->unit;
     const int32_t steps = TSI_GATHER_STEPS(unit);
@@ -136,7 +139,7 @@ void tsi_launch_gather(const tsi_runs *runs, tsi_launch *launch) {
     name_launch("gather", unit, nest, launch);
 }
 
-void tsi_launch_rows(const tsi_runs *runs, tsi_launch *launch) {
+void tsi_launch_rows(const tsi_run_layout *runs, tsi_launch *launch) {
     tsi_nest *nest = &launch->arguments.nest;
     uint64_t starts = (uintptr_t)nest->operands.destination;
     for (int32_t i = 0; i < runs->ndim; i++) {
@@ -151,28 +154,14 @@ void tsi_launch_rows(const tsi_runs *runs, tsi_launch *launch) {
     name_launch("rows", 1, nest, launch);
 }
 
-static enum tsi_sign sign_of(uint32_t code) {
-    switch (code) {
-    case kDLInt:
-    case kDLUInt:
-        return TSI_SIGN_COMPLEMENT;
-    case kDLFloat8_e4m3b11fnuz:
-    case kDLFloat8_e4m3fnuz:
-    case kDLFloat8_e5m2fnuz:
-        return TSI_SIGN_BIT_UNLESS_ZERO;
-    default:
-        return TSI_SIGN_BIT;
-    }
-}
-
 bool tsi_encoding_is_flips(const tsi_plan *plan) {
-    return !(plan->encoding & TSPAN_BYTESWAPPED) && sign_of(plan->dtype & 0xFF) == TSI_SIGN_BIT;
+    return !(plan->encoding & TSPAN_BYTESWAPPED) && tsi_negation_of(plan->dtype) == TSI_FLIP_SIGNS;
 }
 
 void tsi_launch_decode(const tsi_plan *plan, tsi_launch *launch) {
     tsi_decoding *job = &launch->arguments.decoding;
-    const uint32_t code = plan->dtype & 0xFF;
-    const int32_t bytes = (int32_t)(plan->dtype >> 8 & 0xFF) / (code == kDLComplex ? 16 : 8);
+    const uint32_t code = tsi_dtype_code(plan->dtype);
+    const int32_t bytes = tsi_dtype_bits(plan->dtype) / (code == kDLComplex ? 16 : 8);
     uint64_t places = (uintptr_t)plan->destination;
     for (int32_t i = 0; i < plan->ndim; i++) {
         places |= (uint64_t)plan->axes[i].destination;
@@ -183,7 +172,7 @@ void tsi_launch_decode(const tsi_plan *plan, tsi_launch *launch) {
     job->swapped = (plan->encoding & TSPAN_BYTESWAPPED) != 0;
     job->negated =
         (plan->encoding & TSPAN_NEGATED ? 3 : 0) ^ (plan->encoding & TSPAN_CONJUGATED ? 2 : 0);
-    job->sign = sign_of(code);
+    job->negation = tsi_negation_of(plan->dtype);
     job->nest.operands =
         (tsi_operands){.source = plan->destination, .destination = plan->destination};
 

@@ -33,7 +33,7 @@ typedef struct candidate {
 } candidate;
 
 typedef struct problem {
-    const tsi_runs *runs;
+    const tsi_run_layout *runs;
     const char *destination;
     int32_t rows;   /* in a group */
     int32_t x_axis; /* -1 if the source is contiguous along none */
@@ -48,13 +48,13 @@ static bool has_axis(const side *part, int32_t axis) {
     return false;
 }
 
-static side side_of(const tsi_runs *runs, int32_t axis) {
+static side side_of(const tsi_run_layout *runs, int32_t axis) {
     return axis < 0 ? (side){.units = 1} : (side){runs->axes[axis].extent, 1, {(int8_t)axis}};
 }
 
 /* Adds the free axis that continues a side, if there is one. The source may run backwards along it,
  * since the destination's rows can be taken in any order. */
-static bool extend(const tsi_runs *runs, candidate *tile, side *part) {
+static bool extend(const tsi_run_layout *runs, candidate *tile, side *part) {
     for (int32_t i = 0; i < runs->ndim; i++) {
         const tsi_axis *axis = &runs->axes[i];
         const int64_t stride = part == &tile->x ? llabs(axis->source) : axis->destination;
@@ -120,7 +120,7 @@ static void cut_down(const problem *task, int64_t most_rows, candidate *tile) {
 }
 
 static void consider_wide(const problem *task, candidate *best) {
-    const tsi_runs *runs = task->runs;
+    const tsi_run_layout *runs = task->runs;
     candidate tile = {WIDE, side_of(runs, task->x_axis), side_of(runs, runs->ndim - 1), .score = 0};
     for (bool grown = true; grown;) {
         side *shorter = tile.x.units < tile.y.units ? &tile.x : &tile.y;
@@ -142,7 +142,7 @@ static void consider_wide(const problem *task, candidate *best) {
 
 /* The source's rows may have gaps between them, and may be single units. */
 static void consider_flat_source(const problem *task, candidate *best) {
-    const tsi_runs *runs = task->runs;
+    const tsi_run_layout *runs = task->runs;
     const int64_t stride = runs->axes[runs->ndim - 1].source;
     candidate tile = {
         FLAT_SOURCE, side_of(runs, -1), side_of(runs, runs->ndim - 1), .pitch = stride / runs->unit,
@@ -163,7 +163,7 @@ static void consider_flat_source(const problem *task, candidate *best) {
 }
 
 static void consider_flat_destination(const problem *task, candidate *best) {
-    const tsi_runs *runs = task->runs;
+    const tsi_run_layout *runs = task->runs;
     const tsi_axis *along = &runs->axes[task->x_axis];
     candidate tile = {FLAT_DESTINATION, side_of(runs, task->x_axis), side_of(runs, runs->ndim - 1),
                       .pitch = along->destination / runs->unit, .down = 1};
@@ -185,7 +185,7 @@ static void consider_flat_destination(const problem *task, candidate *best) {
 }
 
 /* Lists the digits of x, of y and of the batch, turning x's so that the source runs forwards. */
-static void list_digits(const tsi_runs *runs, const candidate *tile, tsi_tiling *job) {
+static void list_digits(const tsi_run_layout *runs, const candidate *tile, tsi_tiling *job) {
     int32_t count = 0;
     for (int32_t i = 0; i < tile->x.count; i++) {
         tsi_axis axis = runs->axes[tile->x.axes[i]];
@@ -260,7 +260,7 @@ static void name_launch(const candidate *tile, int32_t unit, tsi_launch *launch)
 
 /* The score below which threads that work alone do better. Their speed falls with the number of
  * cache lines from which a warp's units come. */
-static double least_score(const tsi_runs *runs) {
+static double least_score(const tsi_run_layout *runs) {
     const tsi_axis *innermost = &runs->axes[runs->ndim - 1];
     const int64_t apart = smaller(llabs(innermost->source), TSI_GPU_LINE);
     const int64_t lines = 1 + (smaller(innermost->extent, TSI_WARP) - 1) * apart / TSI_GPU_LINE;
@@ -268,7 +268,7 @@ static double least_score(const tsi_runs *runs) {
     return score < 0.5 ? score : 0.5;
 }
 
-bool tsi_launch_tiles(const tsi_runs *runs, tsi_launch *launch) {
+bool tsi_launch_tiles(const tsi_run_layout *runs, tsi_launch *launch) {
     const int32_t last = runs->ndim - 1;
     if (last < 0 || runs->run != runs->unit || runs->axes[last].destination != runs->unit) {
         return false;

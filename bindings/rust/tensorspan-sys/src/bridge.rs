@@ -218,6 +218,19 @@ pub struct tspan_bridge_table {
     pub release_object: Option<unsafe extern "C" fn(object: *mut c_void)>,
     pub current_stream:
         Option<unsafe extern "C" fn(info: *mut tspan_stream_info, error: *mut tspan_error) -> i32>,
+    pub allocate_devices: u32,
+    pub reserved: u32,
+    pub check_sharing:
+        Option<unsafe extern "C" fn(info: *const tspan_info, error: *mut tspan_error) -> i32>,
+    pub list_streams: Option<
+        unsafe extern "C" fn(
+            device_id: i32,
+            streams: *mut tspan_stream,
+            count: *mut i32,
+            error: *mut tspan_error,
+        ) -> i32,
+    >,
+    pub synchronize: Option<unsafe extern "C" fn(error: *mut tspan_error) -> i32>,
 }
 
 pub type tspan_bridge_entry_fn = Option<

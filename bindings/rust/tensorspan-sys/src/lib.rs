@@ -2,6 +2,9 @@
 //! the rules of each; the `tensorspan` crate is the safe interface.
 //!
 //! The build links the libraries in the folder `TENSORSPAN_LIB_DIR`, or else asks pkg-config.
+//!
+//! A struct that starts with `size` gains fields in later versions, as it does in C. End its
+//! literal with `..Default::default()`.
 
 #![no_std]
 #![allow(non_camel_case_types)]

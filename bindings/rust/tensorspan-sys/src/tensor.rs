@@ -5,7 +5,7 @@ use core::ffi::{c_char, c_void};
 use crate::*;
 
 pub const TSPAN_VERSION_MAJOR: u32 = 1;
-pub const TSPAN_VERSION_MINOR: u32 = 0;
+pub const TSPAN_VERSION_MINOR: u32 = 1;
 pub const TSPAN_VERSION_PATCH: u32 = 0;
 
 pub const TSPAN_OK: i32 = 0;
@@ -22,6 +22,14 @@ pub const TSPAN_TIMEOUT: i32 = 10;
 pub const TSPAN_CLOSED: i32 = 11;
 pub const TSPAN_INTERRUPTED: i32 = 12;
 pub const TSPAN_PROTOCOL: i32 = 13;
+
+pub const TSPAN_REASON_DEVICE: i32 = 1;
+pub const TSPAN_REASON_ENCODING: i32 = 2;
+pub const TSPAN_REASON_STRIDES: i32 = 3;
+pub const TSPAN_REASON_ALIGNMENT: i32 = 4;
+pub const TSPAN_REASON_READONLY: i32 = 5;
+pub const TSPAN_REASON_NOT_SHARED: i32 = 6;
+pub const TSPAN_REASON_FRAMEWORK: i32 = 7;
 
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -102,7 +110,11 @@ pub struct tspan_info {
     pub count: i64,
     pub nbytes: i64,
     pub stream: tspan_stream,
+    pub stream_device_id: i32,
+    pub reserved: i32,
 }
+
+pub type tspan_collect_fn = Option<unsafe extern "C" fn()>;
 
 pub const TSPAN_STREAM_ORDERED: u32 = 0x100;
 
@@ -116,6 +128,9 @@ pub struct tspan_owner {
     pub stream: tspan_stream,
     pub stream_context: *mut c_void,
     pub stream_release: Option<unsafe extern "C" fn(stream_context: *mut c_void)>,
+    pub record_stream: Option<
+        unsafe extern "C" fn(context: *mut c_void, device_id: i32, stream: tspan_stream) -> i32,
+    >,
 }
 
 #[repr(C)]
@@ -269,6 +284,12 @@ extern "C" {
     pub fn tspan_tensor_release_later(tensor: *mut tspan_tensor);
     pub fn tspan_tensor_close(tensor: *mut tspan_tensor, error: *mut tspan_error) -> i32;
     pub fn tspan_collect(wait: i32) -> i64;
+    pub fn tspan_set_collect_callback(callback: tspan_collect_fn);
+    pub fn tspan_tensor_record_stream(
+        tensor: *mut tspan_tensor,
+        request: *const tspan_request,
+        error: *mut tspan_error,
+    ) -> i32;
     pub fn tspan_tensor_from_buffer(
         buffer: *const tspan_buffer,
         owner: *const tspan_owner,

@@ -3,7 +3,7 @@
 use crate::error::{check, static_str};
 use crate::{sys, Result};
 
-/// The running C library's version, as `1.0.0`.
+/// The running C library's version, as `1.1.0`.
 pub fn version() -> &'static str {
     // SAFETY: the text is static.
     unsafe { static_str(sys::tspan_version()) }

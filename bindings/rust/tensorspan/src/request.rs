@@ -118,12 +118,18 @@ impl Request {
         self
     }
 
-    /// Runs a C call that takes a request, and with it a hold on the stream if it succeeds.
+    /// [`Self::lend`] for a call whose output is a pointer.
     #[inline]
     pub(crate) fn submit<T>(
         &self,
         call: impl FnOnce(&sys::tspan_request, *mut *mut T, *mut sys::tspan_error) -> i32,
     ) -> Result<NonNull<T>> {
+        self.lend(|request| output(|result, error| call(request, result, error)))
+    }
+
+    /// Runs a C call that takes a request, and with it a hold on the stream if it succeeds.
+    #[inline]
+    pub(crate) fn lend<T>(&self, call: impl FnOnce(&sys::tspan_request) -> Result<T>) -> Result<T> {
         let (stream, hold) = Stream::lend(self.stream.as_ref());
         let request = sys::tspan_request {
             flags: self.flags,
@@ -138,12 +144,8 @@ impl Request {
             producer_stream: self.producer_stream,
             ..Default::default()
         };
-        output(|result, error| {
-            let status = call(&request, result, error);
-            if status == sys::TSPAN_OK {
-                mem::forget(hold);
-            }
-            status
-        })
+        let result = call(&request)?;
+        mem::forget(hold);
+        Ok(result)
     }
 }

@@ -137,9 +137,19 @@ impl Tensor {
         let keeper = is_handle.then(|| Arc::new(Keeper::boxed(self.clone())));
         Stream {
             raw: info.stream,
-            gpu: info.device_id,
+            gpu: info.stream_device_id,
             keeper,
         }
+    }
+
+    /// Says that the memory is also used on `stream`, so that it is kept until that stream has
+    /// passed the last release. Orders nothing.
+    pub fn record_stream(&self, stream: &Stream) -> Result<()> {
+        let request = Request::new().stream(stream);
+        // SAFETY: the tensor is alive.
+        request.lend(|request| {
+            check(|error| unsafe { sys::tspan_tensor_record_stream(self.as_raw(), request, error) })
+        })
     }
 
     /// A tensor that meets the request and is bound to its stream, after this one's pending work.

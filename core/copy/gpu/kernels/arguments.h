@@ -95,10 +95,10 @@ typedef struct tsi_tiling {
     tsi_digit digits[TSI_MOST_DIGITS]; /* in that order */
 } tsi_tiling;
 
-enum tsi_sign {
-    TSI_SIGN_BIT,
-    TSI_SIGN_BIT_UNLESS_ZERO, /* types whose would-be negative zero is their NaN */
-    TSI_SIGN_COMPLEMENT,
+enum tsi_negation {
+    TSI_FLIP_SIGNS,
+    TSI_FLIP_NONZERO_SIGNS, /* the fnuz types, whose "minus zero" is their NaN */
+    TSI_SUBTRACT_FROM_ZERO,
 };
 
 /* Undoes an encoding in place. The nest runs over the destination's items, and a part is one real
@@ -109,8 +109,8 @@ typedef struct tsi_decoding {
     int32_t part_bytes;
     int32_t in_words; /* 1 if each part is an aligned word of 1, 2, 4 or 8 bytes */
     int32_t swapped;
-    int32_t negated; /* bit 0 for the even parts, bit 1 for the odd ones */
-    int32_t sign;    /* a tsi_sign */
+    int32_t negated;  /* bit 0 for the even parts, bit 1 for the odd ones */
+    int32_t negation; /* a tsi_negation */
 } tsi_decoding;
 
 #endif

@@ -32,9 +32,9 @@ DEVICE void decode_word(const tsi_decoding *job, uint8_t *at, bool negated) {
         value >>= 64 - bits;
     }
     const uint64_t sign = (uint64_t)1 << (bits - 1);
-    if (negated && job->sign == TSI_SIGN_COMPLEMENT) {
+    if (negated && job->negation == TSI_SUBTRACT_FROM_ZERO) {
         value = 0 - value;
-    } else if (negated && (job->sign == TSI_SIGN_BIT || (value & (sign - 1)) != 0)) {
+    } else if (negated && (job->negation == TSI_FLIP_SIGNS || (value & (sign - 1)) != 0)) {
         value ^= sign;
     }
     store_word(at, bits, value);
@@ -48,7 +48,7 @@ DEVICE void decode_bytes(const tsi_decoding *job, uint8_t *at, bool negated) {
         at[low] = at[high];
         at[high] = kept;
     }
-    if (negated && job->sign != TSI_SIGN_COMPLEMENT) {
+    if (negated && job->negation != TSI_SUBTRACT_FROM_ZERO) {
         at[last] ^= 0x80;
     } else if (negated) {
         uint32_t carry = 1;

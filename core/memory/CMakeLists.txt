@@ -1,0 +1,6 @@
+target_sources(tensorspan_objects PRIVATE allocate.c memfd.c registry.c segment.c)
+if(TENSORSPAN_HAS_CUDA)
+  target_sources(tensorspan_objects PRIVATE gpu_pool.c pinned.c staging_chunks.c vmm.c)
+else()
+  target_sources(tensorspan_objects PRIVATE absent.c)
+endif()
