@@ -51,6 +51,10 @@ int32_t tsi_gpu_order(tsi_stream_ref consumer, tsi_stream_ref producer, bool *fo
 void tsi_gpu_join_capture(tsi_stream_ref origin, tsi_stream_ref branch) {
 }
 
+bool tsi_gpu_is_in_capture(tsi_stream_ref ref, uint64_t capture_id) {
+    return false;
+}
+
 enum tsi_progress tsi_gpu_progress(tsi_stream_ref ref, tsi_event **event, bool wait) {
     return TSI_PASSED;
 }

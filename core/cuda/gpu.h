@@ -60,6 +60,9 @@ int32_t tsi_gpu_order(tsi_stream_ref consumer, tsi_stream_ref producer, bool *fo
 /* Makes `origin` wait for `branch` if both are in one capture, and otherwise does nothing. */
 void tsi_gpu_join_capture(tsi_stream_ref origin, tsi_stream_ref branch);
 
+/* True if the stream is part of the graph capture with this id. */
+bool tsi_gpu_is_in_capture(tsi_stream_ref ref, uint64_t capture_id);
+
 /* ---- What releases need (progress.c). Nobody could act on an error, so these give none. ---- */
 
 enum tsi_progress {

@@ -31,6 +31,17 @@ bool tsi_stream_is_capturing(tspan_stream stream) {
     return capture_of(stream, &id) != NOT_CAPTURING;
 }
 
+bool tsi_gpu_is_in_capture(tsi_stream_ref ref, uint64_t capture_id) {
+    tsi_scope scope;
+    if (tsi_scope_enter(&scope, ref, NULL) != TSPAN_OK) {
+        return false;
+    }
+    cuuint64_t id;
+    const bool is_in = capture_of(ref.stream, &id) == CAPTURING && id == capture_id;
+    tsi_scope_leave(&scope);
+    return is_in;
+}
+
 static int32_t refuse_host_access(tspan_stream stream, tspan_error *error) {
     if (tsi_stream_is_capturing(stream)) {
         return tsi_fail(error, TSPAN_CAPTURING,

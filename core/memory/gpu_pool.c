@@ -221,11 +221,12 @@ static void release_backing_later(void *backing) {
     tspan_tensor_release_later(backing);
 }
 
-static int32_t give_to_graph(tspan_stream capturing, tspan_tensor *backing, tspan_error *error) {
+static int32_t give_to_graph(tspan_stream capturing, tspan_tensor *backing, cuuint64_t *capture_id,
+                             tspan_error *error) {
     CUstreamCaptureStatus state;
     CUgraph graph = NULL;
-    TSI_TRY(TSI_CU(error, stream_get_capture_info, tsi_cuda_stream(capturing), &state, NULL, &graph,
-                   NULL, NULL));
+    TSI_TRY(TSI_CU(error, stream_get_capture_info, tsi_cuda_stream(capturing), &state, capture_id,
+                   &graph, NULL, NULL));
     if (state != CU_STREAM_CAPTURE_STATUS_ACTIVE) {
         return tsi_fail(error, TSPAN_CAPTURING,
                         "the stream's CUDA graph capture has failed; end it");
@@ -255,8 +256,9 @@ static int32_t allocate_in_capture(const tsi_scope *scope, CUmemoryPool handle,
     tspan_tensor *backing;
     TSI_TRY(allocate_tensor(scope, handle, &outside, &backing, error));
     int32_t status = TSI_CU(error, cuStreamSynchronize, utility);
+    cuuint64_t capture_id = 0;
     if (status == TSPAN_OK) {
-        status = give_to_graph(wanted->stream, backing, error);
+        status = give_to_graph(wanted->stream, backing, &capture_id, error);
     }
     if (status == TSPAN_OK) {
         tspan_buffer buffer = wanted->layout;
@@ -269,8 +271,11 @@ static int32_t allocate_in_capture(const tsi_scope *scope, CUmemoryPool handle,
     }
     if (status != TSPAN_OK) {
         tspan_tensor_release(backing);
+        return status;
     }
-    return status;
+    (*tensor)->traits |= TSI_MADE_IN_CAPTURE;
+    (*tensor)->capture_id = capture_id;
+    return TSPAN_OK;
 }
 
 int32_t tsi_gpu_pool_allocate(const tsi_allocation *wanted, tspan_tensor **tensor,

@@ -50,6 +50,11 @@ enum tsi_progress tsi_release_progress(tspan_tensor *dead, bool wait) {
     if (dead->traits & TSI_FREED_ON_STREAM) {
         return tsi_gpu_capture_progress(tsi_tensor_stream(dead));
     }
+    /* Within the capture that allocated it, only that graph can have used the memory. */
+    if ((dead->root->traits & TSI_MADE_IN_CAPTURE) && !dead->event &&
+        tsi_gpu_is_in_capture(tsi_tensor_stream(dead), dead->root->capture_id)) {
+        return TSI_PASSED;
+    }
     return dead->traits & TSI_RELEASES_AT_ONCE
                ? TSI_PASSED
                : tsi_gpu_progress(tsi_tensor_stream(dead), &dead->event, wait);

@@ -28,6 +28,7 @@ enum tsi_trait {
     TSI_FORKED_CAPTURE = 0x10,  /* making it pulled its stream into its parent's graph capture */
     TSI_FREED_ON_STREAM = 0x20, /* the owner queues a free, which a capture must not record */
     TSI_OWN_MEMORY = 0x40,      /* the library allocated or mapped it */
+    TSI_MADE_IN_CAPTURE = 0x80, /* the graph of the capture `capture_id` holds the memory too */
 };
 
 typedef struct tsi_deleter {
@@ -61,6 +62,7 @@ struct tspan_tensor {
     tsi_deleter owner;
     tsi_record_stream_fn *record_stream; /* the owner's */
     _Atomic(tspan_tensor *) guards;      /* see guard.h */
+    uint64_t capture_id;                 /* unset without TSI_MADE_IN_CAPTURE */
     int64_t axes[];                      /* the shape, the strides, then the export buffer */
 };
 

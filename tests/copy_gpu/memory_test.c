@@ -85,6 +85,17 @@ Test(memory, what_a_capture_allocates_replays_and_lasts_as_long_as_its_graph) {
     grid_free(&source);
 }
 
+Test(memory, a_program_that_calls_us_only_in_captures_does_not_grow) {
+    void *stream = fake_cuda_stream_create(0);
+    for (int round = 0; round < 5; round++) {
+        void *graph = fake_cuda_capture_begin(stream);
+        tspan_tensor_release(must_allocate(GPU(0), stream, MIB));
+        cr_assert(fake_cuda_capture_end(stream));
+        cr_assert_eq(fake_cuda_count("gpu bytes"), MIB);
+        fake_cuda_graph_destroy(graph);
+    }
+}
+
 /* The fake GPU has 16 GiB, of which the pool keeps 512 MiB idle. Nothing here touches memory. */
 Test(memory, a_framework_can_have_what_the_pool_has_freed) {
     fake_cuda_limit_memory(TSPAN_CUDA, 1000 * MIB);

@@ -1,14 +1,13 @@
 """The other processes of test_share.py. They import no framework, so that they start quickly."""
 
 import contextlib
-import multiprocessing
 import os
 import signal
 
 import numpy as np
 import tensorspan as ts
+from processes import PATIENCE, child
 
-PATIENCE = 60
 COUNT = 1 << 18
 
 
@@ -16,16 +15,9 @@ COUNT = 1 << 18
 def peer(function, *args, exitcode=0):
     """A channel to a new process that runs `function(its_end, *args)`, and the process."""
     near, far = ts.Channel.pair()
-    process = multiprocessing.get_context("spawn").Process(target=function, args=(far, *args))
-    process.start()
-    far.close()
-    try:
-        with near:
-            yield near, process
-        process.join(PATIENCE)
-        assert process.exitcode == exitcode
-    finally:
-        process.kill()
+    with child(function, far, *args, method="spawn", exitcode=exitcode) as process, near:
+        far.close()
+        yield near, process
 
 
 def on_gpu(value, **options):

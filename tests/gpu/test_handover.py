@@ -8,17 +8,13 @@ import pytest
 import tensorspan as ts
 from handover_frameworks import COUNT, FRAMEWORKS, Bare, CuPy, Torch, cuda, cupy, spin, torch
 
-pytestmark = pytest.mark.filterwarnings("ignore:Grid size")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore:Grid size"),
+    pytest.mark.usefixtures("no_release_is_left"),
+]
 
 PAIRS = list(itertools.product(FRAMEWORKS, repeat=2))
 TURNS = 50
-
-
-@pytest.fixture(autouse=True)
-def _settle():
-    yield
-    torch.cuda.synchronize()
-    assert ts.collect(wait=True) == 0
 
 
 def hand_over(array, producer, consumer):

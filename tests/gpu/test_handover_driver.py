@@ -8,16 +8,11 @@ import pytest
 import tensorspan as ts
 from handover_frameworks import COUNT, Bare, cupy, spin, torch
 
+pytestmark = pytest.mark.usefixtures("no_release_is_left")
+
 driver = ctypes.CDLL("libcuda.so.1")
 
 STREAMS = {"blocking": cupy.cuda.Stream, "per-thread": lambda: cupy.cuda.Stream.ptds}
-
-
-@pytest.fixture(autouse=True)
-def _settle():
-    yield
-    torch.cuda.synchronize()
-    assert ts.collect(wait=True) == 0
 
 
 def on_new_thread(function):

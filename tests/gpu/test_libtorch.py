@@ -17,6 +17,8 @@ import capi  # noqa: E402
 from frameworks_native import Handle, LibTorch  # noqa: E402
 
 COUNT = 1024
+pytestmark = pytest.mark.usefixtures("no_release_is_left")
+
 SPIN_CYCLES = 20_000_000  # about 10 ms
 TURNS = 10
 
@@ -28,13 +30,6 @@ class StreamInfo(ctypes.Structure):
         *((name, ctypes.c_int32) for name in ("size", "device_type", "device_id", "reserved")),
         *((name, ctypes.c_int64) for name in ("stream", "context", "release")),
     )
-
-
-@pytest.fixture(autouse=True)
-def _settle():
-    yield
-    torch.cuda.synchronize()
-    assert ts.collect(wait=True) == 0
 
 
 def current_stream(device_id):
