@@ -340,6 +340,9 @@ TSPAN_API int32_t tspan_tensor_from_cai(const tspan_cai *cai, const tspan_owner 
 #define TSPAN_KEEP_ENCODING 0x0400U    /* accept BYTESWAPPED, CONJUGATED and NEGATED as flags */
 #define TSPAN_TRANSIENT_STREAM 0x0800U /* `stream` may die first: order no release on it */
 #define TSPAN_RELEASE_LATER 0x1000U    /* an exported DLPack deleter only queues */
+/* Since 1.1. */
+#define TSPAN_CONVERT 0x2000U      /* a copy may convert the items to another type */
+#define TSPAN_NON_BLOCKING 0x4000U /* a copy to a GPU or to pinned memory waits for no GPU work */
 
 /* What a consumer needs. NULL counts as all zero: as it is, where it is, on its own stream. */
 typedef struct tspan_request {

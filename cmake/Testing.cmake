@@ -8,6 +8,8 @@ endif()
 
 find_program(TENSORSPAN_FRAMEWORKS_PYTHON python HINTS "${TENSORSPAN_DEPS}/frameworks/bin"
              DOC "A Python that has pytest and every framework")
+find_program(TENSORSPAN_OLDEST_PYTHON python HINTS "${TENSORSPAN_DEPS}/oldest/bin"
+             DOC "A Python that has pytest and the oldest torch and Paddle that are supported")
 
 # With this in its environment, a process loads the fake driver as libcuda.so.1.
 set(TENSORSPAN_FAKE_CUDA_DIR "${PROJECT_BINARY_DIR}/fake_cuda")

@@ -9,22 +9,8 @@ endif()
 # The package is staged here as the wheel lays it out, so PYTHONPATH=build/python finds it.
 set(package "${PROJECT_BINARY_DIR}/python/tensorspan")
 
-add_library(tensorspan_python MODULE
-            arguments.c
-            bridge.c
-            channel.c
-            endpoint.c
-            errors.c
-            frameworks.c
-            functions.c
-            listener.c
-            module.c
-            pickle.c
-            process.c
-            protocols.c
-            sharing.c
-            stream.c
-            tensor.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+add_library(tensorspan_python MODULE ${sources})
 target_link_libraries(tensorspan_python PRIVATE tensorspan::tensorspan tspan_cpython Python::Module)
 set_target_properties(tensorspan_python PROPERTIES OUTPUT_NAME _native PREFIX "" SUFFIX .abi3.so
                       LIBRARY_OUTPUT_DIRECTORY "${package}" INSTALL_RPATH "$ORIGIN/lib")
@@ -65,3 +51,5 @@ if(SKBUILD)
   file(GENERATE OUTPUT libtensorspan.so CONTENT "INPUT($<TARGET_SONAME_FILE_NAME:tensorspan>)\n")
   install(FILES "${CMAKE_CURRENT_BINARY_DIR}/libtensorspan.so" DESTINATION lib COMPONENT python)
 endif()
+
+tensorspan_add_folders(.)

@@ -8,6 +8,7 @@
 #include "memory/allocate.h"
 #include "stream/order.h"
 #include "tensor/dtype.h"
+#include "tensorspan_batch.h"
 
 static int32_t check_match(const tspan_info *from, const tspan_info *to, tspan_error *error) {
     if (from->dtype != to->dtype) {
@@ -131,6 +132,23 @@ int32_t tspan_tensor_copy_into(tspan_tensor *source, tspan_tensor *destination, 
     /* The caller will use the result on no stream, so it has to be complete. */
     if (stream == TSPAN_STREAM_HOST && !tsi_is_host(to->device_type)) {
         return tsi_order_host((tsi_stream_ref){to->device_id, to->data, chosen}, NULL, error);
+    }
+    return TSPAN_OK;
+}
+
+int32_t tspan_batch_copy_into(tspan_tensor *const *sources, int64_t source_count,
+                              tspan_tensor *const *destinations, int64_t destination_count,
+                              uint32_t flags, tspan_stream stream, int64_t *failed,
+                              tspan_error *error) {
+    int64_t ignored;
+    failed = failed ? failed : &ignored;
+    *failed = -1;
+    if (source_count != destination_count || (flags & ~(TSPAN_CONVERT | TSPAN_NON_BLOCKING))) {
+        return tsi_fail(error, TSPAN_INVALID, "the counts differ, or `flags` has unknown bits");
+    }
+    for (int64_t i = 0; i < source_count; i++) {
+        *failed = i;
+        TSI_TRY(tspan_tensor_copy_into(sources[i], destinations[i], stream, error));
     }
     return TSPAN_OK;
 }

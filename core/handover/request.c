@@ -5,7 +5,7 @@
 
 #define REQUEST_FLAGS                                                                              \
     (TSI_NEEDS | TSPAN_IGNORE_READONLY | TSPAN_DETACH | TSPAN_KEEP_ENCODING |                      \
-     TSPAN_TRANSIENT_STREAM | TSPAN_RELEASE_LATER)
+     TSPAN_TRANSIENT_STREAM | TSPAN_RELEASE_LATER | TSPAN_CONVERT | TSPAN_NON_BLOCKING)
 
 static int32_t check_request(const tspan_request *request, tspan_error *error) {
     if (TSI_UNLIKELY(request->flags & ~REQUEST_FLAGS)) {

@@ -8,8 +8,8 @@ set(wrapped ${allocators} ${system_calls} mmap munmap dlopen pthread_create)
 
 get_target_property(ffi_sources tensorspan_ffi SOURCES)
 list(TRANSFORM ffi_sources PREPEND "${PROJECT_SOURCE_DIR}/bindings/ffi/")
-tensorspan_add_suite(faults.sweep inject.c sweep.c tensors_test.c share_test.c bridges_test.c
-                     ffi_test.c sweep_test.c ${ffi_sources})
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+tensorspan_add_suite(faults.sweep ${sources} ${ffi_sources})
 target_link_libraries(test_faults_sweep PRIVATE PkgConfig::LIBFFI)
 add_dependencies(test_faults_sweep plugin_good)
 

@@ -3,6 +3,7 @@
 
 #include "sweep.h"
 #include "tensorspan_arrow.h"
+#include "tensorspan_batch.h"
 
 #define LOAN_ON(on) OWNER(.release = end_loan, .stream = (on))
 
@@ -185,7 +186,7 @@ static int32_t copy_onto_itself(scene *made, tspan_error *error) {
                                         .shape = info->shape, .strides = AXES(-info->shape[1], -1),
                                         .dtype = TSPAN_UINT8, .device_type = info->device_type),
                                  OWNER(.stream = info->stream), &tensors[1], error));
-    TRY(tspan_tensor_copy_into(tensors[0], tensors[1], 0, error));
+    TRY(tspan_batch_copy_into(tensors, 1, tensors + 1, 1, 0, 0, NULL, error));
     return check_sample(tensors[1], error);
 }
 

@@ -82,7 +82,8 @@ conda_environment() {
 # The DLPack and CUDA headers and NVRTC come from their makers' Python packages.
 need_sdk() {
     python_environment sdk apache-tvm-ffi==0.1.16 nvidia-cuda-runtime-cu12==12.9.79 \
-        nvidia-cuda-nvrtc-cu12==12.9.86 scikit-build-core build ruff==0.17.8 mypy==2.5.0 gcovr
+        nvidia-cuda-nvrtc-cu12==12.9.86 scikit-build-core build ruff==0.17.8 mypy==2.5.0 gcovr \
+        auditwheel==6.8.2 patchelf
 }
 
 need_toolchain() {
@@ -103,7 +104,11 @@ need_frameworks() {
     conda_environment frameworks python=3.13 libpython pip pytorch-cpu=2.14.1 numpy=2.5.4
     python_environment frameworks "$PADDLE" jax==0.12.1 ml_dtypes==0.7.0 warp-lang==1.20.1 \
         tensorflow-cpu==2.22.0 pyarrow==27.0.0 onnx==1.24.0 onnxruntime==1.32.0 \
-        apache-tvm-ffi==0.1.16 mpi4py==4.1.2 mpich==5.0.2 pytest pytest-timeout
+        apache-tvm-ffi==0.1.16 mpi4py==4.1.2 mpich==5.0.2 pytest pytest-timeout pandas==3.1.2 \
+        pillow==13.0.0 tinygrad==0.14.0 ray==2.61.0 'dask[distributed]==2026.11.0' \
+        transformers==5.27.1
+    conda_environment oldest python=3.11 pip pytorch-cpu=2.6 numpy
+    python_environment oldest paddlepaddle==3.0.0 ml_dtypes==0.7.0 setuptools pytest pytest-timeout
     conda_environment onnxruntime 'onnxruntime-cpp ==1.24.2 *cpu*'
     conda_environment julia julia=1.12
 }

@@ -181,6 +181,8 @@ pub const TSPAN_DETACH: u32 = 0x0200;
 pub const TSPAN_KEEP_ENCODING: u32 = 0x0400;
 pub const TSPAN_TRANSIENT_STREAM: u32 = 0x0800;
 pub const TSPAN_RELEASE_LATER: u32 = 0x1000;
+pub const TSPAN_CONVERT: u32 = 0x2000;
+pub const TSPAN_NON_BLOCKING: u32 = 0x4000;
 
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
