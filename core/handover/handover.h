@@ -34,8 +34,7 @@ typedef struct tsi_handover {
 
     /* Optional. */
     int32_t (*check_sharing)(const tspan_info *info, tspan_error *error); /* as a bridge's */
-    tsi_allocator
-        *allocator; /* in place of the library's own. It is called with the caller's lock */
+    tsi_allocator *allocator; /* in place of the library's own; called with the caller's lock */
     bool stream_is_implicit; /* the consumer did not name it, so it would not join a capture back */
 
     /* What has happened. */

@@ -76,9 +76,7 @@ void tsi_finish_end(bool has_advanced);
 /* Calls the program's collect callback, if it has one. Safe in a CUDA host function. */
 void tsi_collect_request(void *unused);
 
-/* Counts a parked handle's bytes, and calls tsi_collect_request after its stream when they are
- * many.
- */
+/* Counts a parked handle's bytes. When they are many, queues tsi_collect_request on its stream. */
 void tsi_collect_request_after(const tspan_tensor *parked);
 
 /* ---- parked.c ------------------------------------------------------------------------------ */

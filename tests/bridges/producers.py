@@ -8,6 +8,7 @@ import weakref
 from pathlib import Path
 
 import numpy as np
+import tensorspan as ts
 
 DELETER = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 
@@ -125,3 +126,13 @@ def run_script(source):
     )
     assert result.returncode == 0, result.stderr
     return result.stdout
+
+
+def queue_release(source):
+    """Imports `source` and only queues the release, as a finalizer in another language would."""
+    core = ctypes.PyDLL(ts._core.__file__)
+    bridge, tensor = ctypes.c_void_p(), ctypes.c_void_p()
+    assert core.tspan_bridge_open(b"python", ctypes.byref(bridge), None) == 0
+    handle = ctypes.py_object(source)
+    assert core.tspan_bridge_import(bridge, handle, None, ctypes.byref(tensor), None) == 0
+    core.tspan_tensor_release_later(tensor)

@@ -166,3 +166,21 @@ def test_a_daemon_thread_gets_no_error_while_the_exit_waits_for_a_release():
         releasing.wait()
     """)
     assert printed == "(3,)\n"
+
+
+OWNS_ITS_MEMORY = {
+    "numpy": lambda array: array.flags.owndata,
+    "torch": lambda tensor: tensor.untyped_storage().resizable(),
+    "warp": lambda array: array.deleter is not None,
+}
+
+
+@pytest.mark.parametrize("copy", [None, True])
+@pytest.mark.parametrize("target", OWNS_ITS_MEMORY)
+def test_a_copy_is_the_frameworks_own_memory(request, target, copy):
+    if target != "numpy":
+        request.getfixturevalue(target)
+    assert not OWNS_ITS_MEMORY[target](ts.to(np.arange(3.0), target))
+    copied = ts.to(np.arange(3.0).astype(">f8"), target, copy=copy)
+    assert OWNS_ITS_MEMORY[target](copied)
+    assert ts.to(copied, "numpy").tolist() == [0, 1, 2]

@@ -5,6 +5,7 @@ The races here are twins of those in tests/gpu/test_handover.py.
 
 import ctypes
 import sys
+import types
 import weakref
 
 import numpy as np
@@ -299,3 +300,33 @@ def test_cai_must_be_a_dict():
     source.__cuda_array_interface__ = [("shape", (4,))]
     with pytest.raises(ValueError, match="dict"):
         ts.view(source)
+
+
+def test_memory_lent_to_tensorflow_is_held_until_its_devices_have_finished(tensorflow, monkeypatch):
+    """TensorFlow drops a kernel's inputs as soon as it has queued the kernel."""
+    sync_devices = tensorflow.test.experimental.sync_devices
+    events = []
+
+    def watched_sync():
+        sync_devices()
+        events.append("synchronized")
+
+    monkeypatch.setattr(tensorflow.test.experimental, "sync_devices", watched_sync)
+    source = CudaArray(allocate(PINNED), stream=None)
+    weakref.finalize(source, events.append, "released")
+    lent = ts.to(source, "tensorflow")
+    assert tensorflow.reduce_sum(lent).numpy() == 0
+    del source, lent
+    ts.collect(wait=True)
+    assert events == ["synchronized", "released"]
+
+
+def test_a_pinned_warp_array_is_read_after_warps_stream(warp, monkeypatch):
+    """Warp finds no GPU on the fake driver, so it is given one with a busy stream."""
+    stream, address = new_stream(), allocate(PINNED)
+    gpu = types.SimpleNamespace(ordinal=0, stream=types.SimpleNamespace(cuda_stream=stream))
+    monkeypatch.setattr(warp, "is_cuda_available", lambda: True)
+    monkeypatch.setattr(warp, "get_cuda_device", lambda: gpu)
+    pinned = warp.array(ptr=address, shape=BYTES, dtype=warp.uint8, device="cpu", pinned=True)
+    fake.fake_cuda_fill(0, stream, address, 7, BYTES)
+    assert ts.to(pinned, "numpy").tolist() == [7] * BYTES

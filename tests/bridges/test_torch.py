@@ -4,7 +4,7 @@ import platform
 import numpy as np
 import pytest
 import tensorspan as ts
-from producers import watched
+from producers import queue_release, watched
 
 
 def test_negative_strides_are_refused_or_copied(torch):
@@ -143,3 +143,15 @@ def test_current_stream_without_a_gpu(torch):
         _ = stream.cuda_stream
     with pytest.raises(BufferError, match="CUDA"):
         ts.current_stream("torch", "cuda")
+
+
+def test_a_queued_release_that_changes_the_tensor_runs_before_it_is_described(torch):
+    source, larger = torch.zeros(4), torch.ones(1000, 1000)
+
+    class Meddler(bytearray):
+        def __del__(self):
+            source.set_(larger)
+
+    queue_release(Meddler(4))
+    view = ts.view(source)
+    assert (view.shape, view.data_ptr) == ((1000, 1000), larger.data_ptr())

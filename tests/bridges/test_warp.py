@@ -1,3 +1,5 @@
+import mmap
+
 import numpy as np
 import pytest
 import tensorspan as ts
@@ -64,3 +66,12 @@ def test_memory_is_held_until_the_last_view_goes(warp):
 def test_current_stream_of_the_cpu(warp):
     with warp.ScopedDevice("cpu"):
         assert not hasattr(ts.current_stream("warp"), "cuda_stream")
+
+
+def test_a_stride_beyond_32_bits_is_copied_if_that_is_allowed(warp):
+    memory = mmap.mmap(-1, 2**31 + 1, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
+    source = np.frombuffer(memory, np.uint8)[:: 2**31]
+    source[:] = 3, 4
+    with pytest.raises(BufferError, match=r"axis 0.*copy=None"):
+        ts.to(source, "warp")
+    assert ts.to(source, "warp", copy=None).numpy().tolist() == [3, 4]

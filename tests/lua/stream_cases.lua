@@ -154,6 +154,17 @@ function cases.an_owner_is_kept_until_the_stream_has_passed()
   assert(not is_alive())
 end
 
+function cases.a_recorded_stream_delays_the_release()
+  local x = zeros()
+  x:record_stream(b)
+  driver.stall(b)
+  driver.fill(b, x, 1)
+  x:close()
+  assert(ts.collect() > 0)
+  b:synchronize()
+  assert(ts.collect() == 0)
+end
+
 function cases.a_streams_owner_lives_as_long_as_a_view_on_it()
   local x = zeros()
   local is_alive

@@ -67,6 +67,19 @@ end
     @test (ts.collect(), ts.loans()) == (0, loans)
 end
 
+@testset "a recorded stream delays the release" begin
+    collect_everything()
+    producer, other = new_stream(), new_stream()
+    t = pending(producer)
+    finish(producer)
+    ts.record_stream(t, other)
+    launch_fill(other, t, 9)
+    close(t)
+    @test ts.collect() == 1
+    finish(other)
+    @test ts.collect() == 0
+end
+
 @testset "a framework's stream is used, and held by the tensors on it" begin
     theirs, holds = new_stream(), BRIDGE.stream_holds()
     BRIDGE.set_stream(theirs)

@@ -173,3 +173,13 @@ def test_dlpack_orders_the_consumers_stream(fake, named):
 def test_dlpack_forbids_stream_0(fake):
     with pytest.raises(ValueError, match="stream 0"):
         fake.busy().__dlpack__(stream=0)
+
+
+def test_a_recorded_stream_delays_the_release(fake):
+    tensor, other = ts.empty(16, "uint8", "cuda"), fake.stream()
+    tensor.record_stream(other)
+    fake.fill(tensor, 7, other)
+    del tensor, other  # the release keeps the stream alive too
+    assert ts.collect() == 1
+    with pytest.raises(ValueError, match="must be a CUDA stream"):
+        ts.empty(16, "uint8", "cuda").record_stream(-1)

@@ -151,6 +151,18 @@ fn the_owner_outlives_a_slow_reader(scene: &Scene) -> Result<()> {
     Ok(())
 }
 
+fn the_owner_outlives_a_recorded_stream(scene: &Scene) -> Result<()> {
+    let owner = Arc::new(());
+    let tensor = scene.lend(Owner::new(owner.clone()))?;
+    tensor.record_stream(&scene.consumer)?;
+    stall(&scene.consumer);
+    launch_copy(&scene.consumer, &tensor, &scene.seen);
+    drop(tensor);
+    assert_eq!((collect(), Arc::strong_count(&owner)), (1, 2));
+    assert_eq!((collect_all(), Arc::strong_count(&owner)), (0, 1));
+    Ok(())
+}
+
 fn closing_orders_the_producer_after_the_consumer(scene: &Scene) -> Result<()> {
     let tensor = scene
         .lend(Owner::default())?
@@ -210,6 +222,7 @@ fn main() -> Result<()> {
         a_copy_to_the_host_waits,
         a_host_view_of_pinned_memory_waits,
         the_owner_outlives_a_slow_reader,
+        the_owner_outlives_a_recorded_stream,
         closing_orders_the_producer_after_the_consumer,
         a_tensor_keeps_its_stream_alive,
         streams_are_queried_and_ordered_through_libffi,
