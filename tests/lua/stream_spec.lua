@@ -33,6 +33,28 @@ describe("streams", function()
     assert.equal(1, ts.current_stream("ffi_test", "cuda:1").device_id)
   end)
 
+  it("indexes at the same cost however many releases are parked", function()
+    local driver = require "driver"
+    local slow, x = ts.stream(driver.handle()), ts.tensor({ { 1, 2 }, { 3, 4 } })
+    local gpu = ts.empty({ 4 }, "uint8", { device = "cuda:0" })
+    local function calls_with(parked)
+      driver.fill(slow, gpu, 1)
+      for _ = 1, parked do
+        ts.view(gpu, { stream = slow }):close()
+      end
+      assert.is_true(ts.collect() >= parked)
+      local before = count("calls")
+      assert.equal(3, x[2][1])
+      return count("calls") - before
+    end
+    collectgarbage("stop")
+    local few, many = calls_with(1), calls_with(1000)
+    collectgarbage("restart")
+    assert.is_true(many <= few + 8)
+    gpu:close()
+    assert.equal(0, ts.collect(true))
+  end)
+
   it("refuses a closed one", function()
     local stream = ts.stream("legacy")
     stream:close()
