@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/log.h"
+#include "copy/convert.h"
 #include "copy/cpu/sweep.h"
 
 static const struct {
@@ -27,6 +28,10 @@ static const char *run_a_method(tsi_sweep *sweep) {
 }
 
 const char *tsi_host_copy_tuned(const tsi_plan *plan, const tsi_tuning *tuning) {
+    if (tsi_plan_converts(plan)) {
+        tsi_convert_plainly(plan);
+        return "conversion";
+    }
     tsi_sweep sweep; /* not zeroed: its axes would take longer than a small copy */
     sweep.source = plan->source;
     sweep.destination = plan->destination;

@@ -53,9 +53,11 @@ void tsi_plan_tidy(tsi_plan *plan) {
 void tsi_plan_make(const tspan_info *source, const tspan_info *destination, tsi_plan *plan) {
     plan->source = source->data;
     plan->destination = destination->data;
-    plan->item_size = source->item_size;
+    plan->item_size = destination->item_size;
+    plan->source_item_size = source->item_size;
     plan->count = source->count;
-    plan->dtype = source->dtype;
+    plan->dtype = destination->dtype;
+    plan->source_dtype = source->dtype;
     plan->encoding = source->flags & TSI_ENCODING;
     plan->ndim = source->ndim;
     for (int32_t i = 0; i < source->ndim; i++) {

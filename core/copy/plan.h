@@ -2,6 +2,8 @@
 #ifndef TSI_COPY_PLAN_H
 #define TSI_COPY_PLAN_H
 
+#include <stdbool.h>
+
 #include "tensorspan.h"
 
 typedef struct tsi_axis {
@@ -16,18 +18,26 @@ typedef struct tsi_axis {
 typedef struct tsi_plan {
     const char *source;
     char *destination;
-    int64_t item_size;
+    int64_t item_size; /* this and `dtype` are the destination's */
+    int64_t source_item_size;
     int64_t count;
     tspan_dtype dtype;
+    tspan_dtype source_dtype;
     uint32_t encoding; /* the source's BYTESWAPPED, CONJUGATED and NEGATED, to be undone */
     int32_t ndim;
     tsi_axis axes[TSPAN_MAX_NDIM];
 } tsi_plan;
 
-/* Plans a copy between descriptions of one shape and type with at least one item. */
+/* Plans a copy between descriptions of one shape, with at least one item. */
 void tsi_plan_make(const tspan_info *source, const tspan_info *destination, tsi_plan *plan);
 
 /* Brings a plan whose axes were changed back to that form. */
 void tsi_plan_tidy(tsi_plan *plan);
+
+/* True if each value passes through tsi_scalar_convert. A bool does even if the type stays, so that
+ * a copy holds only 0 and 1. To move bools as they are, call them uint8. */
+static inline bool tsi_plan_converts(const tsi_plan *plan) {
+    return plan->source_dtype != plan->dtype || plan->dtype == TSPAN_BOOL;
+}
 
 #endif

@@ -30,7 +30,7 @@ static tspan_dtype pick_dtype(uint64_t *state) {
     static const tspan_dtype common[] = {
         TSPAN_UINT8,   TSPAN_UINT8, TSPAN_FLOAT16, TSPAN_INT16,     TSPAN_FLOAT32,   TSPAN_INT32,
         TSPAN_FLOAT64, TSPAN_INT64, TSPAN_INT8,    TSPAN_COMPLEX64, TSPAN_COMPLEX128};
-    static const tspan_dtype rare[] = {TSPAN_BOOL,
+    static const tspan_dtype rare[] = {TSPAN_FLOAT8_E3M4,
                                        TSPAN_UINT16,
                                        TSPAN_UINT32,
                                        TSPAN_UINT64,
@@ -232,6 +232,9 @@ void layout_reference(const layout_case *copy, const void *source, void *destina
         unsigned char *written = (unsigned char *)destination + to;
         for (int64_t i = 0; i < copy->item_size; i++) {
             written[i] = ((const unsigned char *)source)[from + i];
+        }
+        if (copy->dtype == TSPAN_BOOL) {
+            *written = *written != 0;
         }
         if (copy->encoding) {
             decode_item(copy, written);

@@ -21,6 +21,8 @@ static void make_plan(const tspan_tensor *source, const tspan_tensor *destinatio
         plan->item_size = bits / 8;
         plan->count *= lanes;
         plan->dtype = tsi_dtype_make(tsi_dtype_code(plan->dtype), (uint32_t)bits, 1);
+        plan->source_item_size = plan->item_size;
+        plan->source_dtype = plan->dtype;
         plan->axes[plan->ndim++] = (tsi_axis){lanes, plan->item_size, plan->item_size};
         tsi_plan_tidy(plan);
     }
