@@ -3,7 +3,7 @@
 include(CMakePackageConfigHelpers)
 
 set(package_dir "${CMAKE_INSTALL_LIBDIR}/cmake/tensorspan")
-set(libraries tensorspan tensorspan_static tensorspan_headers)
+set(libraries tensorspan tensorspan_headers)
 set(modules tensorspan)
 set_target_properties(tensorspan_static PROPERTIES EXPORT_NAME static)
 set_target_properties(tensorspan_headers PROPERTIES EXPORT_NAME headers)
@@ -13,22 +13,44 @@ if(TARGET tensorspan_ffi)
   set_target_properties(tensorspan_ffi PROPERTIES EXPORT_NAME ffi INSTALL_RPATH "$ORIGIN")
 endif()
 
-# DLPack's header goes in a folder of ours, where it cannot replace the system's.
+if(SKBUILD)
+  # A wheel holds no links. Each library goes in under its soname, and a linker script stands in for
+  # the plain name: a second copy could become a second core in one process.
+  foreach(module IN LISTS modules)
+    string(REPLACE "-" "_" library ${module})
+    set_target_properties(${library} PROPERTIES VERSION ${PROJECT_VERSION_MAJOR})
+    file(GENERATE OUTPUT "linker_scripts/lib${library}.so"
+         CONTENT "INPUT($<TARGET_SONAME_FILE_NAME:${library}>)\n")
+  endforeach()
+  install(DIRECTORY "${PROJECT_BINARY_DIR}/linker_scripts/" DESTINATION "${CMAKE_INSTALL_LIBDIR}"
+          COMPONENT development)
+  set_target_properties(tensorspan_static PROPERTIES EXCLUDE_FROM_ALL ON)
+  set(namelink NAMELINK_SKIP)
+  set(dlpack_dir "${CMAKE_INSTALL_INCLUDEDIR}")
+else()
+  list(APPEND libraries tensorspan_static)
+  set(namelink NAMELINK_COMPONENT development)
+  # DLPack's header goes in a folder of ours, where it cannot replace the system's.
+  set(dlpack_dir "${CMAKE_INSTALL_INCLUDEDIR}/tensorspan")
+endif()
+
 target_include_directories(tensorspan_headers INTERFACE
                            "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>"
-                           "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}/tensorspan>")
-file(GLOB headers CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/abi/*.h")
+                           "$<INSTALL_INTERFACE:${dlpack_dir}>")
+file(GLOB headers CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/abi/*.h" "${PROJECT_SOURCE_DIR}/abi/*.hpp")
 install(FILES ${headers} DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}" COMPONENT development)
 install(FILES "${TENSORSPAN_DLPACK_INCLUDE_DIR}/dlpack/dlpack.h"
-        DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}/tensorspan/dlpack" COMPONENT development)
+        DESTINATION "${dlpack_dir}/dlpack" COMPONENT development)
 
 install(TARGETS ${libraries} EXPORT tensorspan
-        LIBRARY COMPONENT runtime NAMELINK_COMPONENT development
+        LIBRARY COMPONENT runtime ${namelink}
         ARCHIVE COMPONENT development)
 
-file(RELATIVE_PATH bin_to_lib "${CMAKE_INSTALL_FULL_BINDIR}" "${CMAKE_INSTALL_FULL_LIBDIR}")
-set_target_properties(tensorspan_cli PROPERTIES INSTALL_RPATH "$ORIGIN/${bin_to_lib}")
-install(TARGETS tensorspan_cli RUNTIME COMPONENT runtime)
+if(TARGET tensorspan_cli)
+  file(RELATIVE_PATH bin_to_lib "${CMAKE_INSTALL_FULL_BINDIR}" "${CMAKE_INSTALL_FULL_LIBDIR}")
+  set_target_properties(tensorspan_cli PROPERTIES INSTALL_RPATH "$ORIGIN/${bin_to_lib}")
+  install(TARGETS tensorspan_cli RUNTIME COMPONENT runtime)
+endif()
 
 install(EXPORT tensorspan NAMESPACE tensorspan:: FILE tensorspan-targets.cmake
         DESTINATION "${package_dir}" COMPONENT development)

@@ -48,8 +48,10 @@ function(tensorspan_add_bridge name)
   target_link_libraries(${target} PRIVATE tensorspan::headers)
   set_target_properties(${target} PROPERTIES PREFIX ""
                         LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib/tensorspan")
-  install(TARGETS ${target} LIBRARY DESTINATION "${CMAKE_INSTALL_LIBDIR}/tensorspan"
-          COMPONENT runtime)
+  if(TENSORSPAN_INSTALL)
+    install(TARGETS ${target} LIBRARY DESTINATION "${CMAKE_INSTALL_LIBDIR}/tensorspan"
+            COMPONENT runtime)
+  endif()
 endfunction()
 
 # Exports from a shared library just what abi/<target>.map lists, under its version names.

@@ -2,9 +2,13 @@
 
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(CRITERION REQUIRED IMPORTED_TARGET criterion)
+pkg_check_modules(LIBFFI REQUIRED IMPORTED_TARGET libffi)
 if(NOT TENSORSPAN_HAS_CUDA)
-  message(FATAL_ERROR "The tests need cuda.h, for the fake driver. tools/dev test sets it up.")
+  message(FATAL_ERROR "The tests need TENSORSPAN_CUDA, for the fake driver.")
 endif()
+find_path(TENSORSPAN_ONNXRUNTIME_INCLUDE_DIR onnxruntime_c_api.h REQUIRED
+          HINTS "${TENSORSPAN_DEPS}/onnxruntime/include" "$ENV{CONDA_PREFIX}/include"
+          PATH_SUFFIXES onnxruntime onnxruntime/core/session)
 
 find_program(TENSORSPAN_FRAMEWORKS_PYTHON python HINTS "${TENSORSPAN_DEPS}/frameworks/bin"
              DOC "A Python that has pytest and every framework")
@@ -38,11 +42,16 @@ endfunction()
 set(TENSORSPAN_PYTHON_ENV "PYTHONPATH=${PROJECT_BINARY_DIR}/python"
                           "TENSORSPAN_BUILD_DIR=${PROJECT_BINARY_DIR}")
 
+# With this in their environment, the tests that build tensorspan again share one set of objects.
+set(TENSORSPAN_CACHED_BUILD_ENV
+    "CMAKE_C_COMPILER_LAUNCHER=${PROJECT_SOURCE_DIR}/tests/support/cached-compile")
+
 # pytest, with every framework at hand, on files or folders of the calling folder.
 function(tensorspan_add_pytest name)
   add_test(NAME ${name} WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}"
            COMMAND "${TENSORSPAN_FRAMEWORKS_PYTHON}" -m pytest -q -p no:cacheprovider ${ARGN})
-  set_tests_properties(${name} PROPERTIES TIMEOUT 600 ENVIRONMENT "${TENSORSPAN_PYTHON_ENV}")
+  set_tests_properties(${name} PROPERTIES TIMEOUT 600
+                       ENVIRONMENT "${TENSORSPAN_PYTHON_ENV};${TENSORSPAN_CACHED_BUILD_ENV}")
 endfunction()
 
 # Where a host that is not Python finds Python, ONNX Runtime and libtorch.

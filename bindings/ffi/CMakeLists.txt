@@ -1,12 +1,4 @@
-find_package(PkgConfig QUIET)
-if(PKG_CONFIG_FOUND)
-  pkg_check_modules(LIBFFI QUIET IMPORTED_TARGET GLOBAL libffi)
-endif()
-if(NOT LIBFFI_FOUND)
-  if(TENSORSPAN_TESTS)
-    message(FATAL_ERROR "The tests need libffi and its headers (Debian: libffi-dev).")
-  endif()
-  message(STATUS "tensorspan: libffi not found, so libtensorspan_ffi is not built")
+if(NOT TARGET tensorspan_libffi)
   return()
 endif()
 
@@ -14,7 +6,7 @@ add_library(tensorspan_ffi SHARED call.c closure.c core_functions.c error.c func
                                   queue.c release.c signature.c value.c)
 add_library(tensorspan::ffi ALIAS tensorspan_ffi)
 target_link_libraries(tensorspan_ffi PUBLIC tensorspan::tensorspan
-                                     PRIVATE PkgConfig::LIBFFI Threads::Threads)
+                                     PRIVATE tensorspan_libffi Threads::Threads)
 set_target_properties(tensorspan_ffi PROPERTIES VERSION ${PROJECT_VERSION}
                       SOVERSION ${PROJECT_VERSION_MAJOR} EXPORT_NAME ffi INSTALL_RPATH "$ORIGIN")
 # A framework may call tspan_ffi_queue_release after the host has unloaded its module.

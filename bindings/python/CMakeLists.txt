@@ -1,3 +1,6 @@
+if(NOT TENSORSPAN_PYTHON_PACKAGE)
+  return()
+endif()
 if(NOT Python_Development.Module_FOUND)
   if(TENSORSPAN_TESTS OR SKBUILD)
     message(FATAL_ERROR "The Python package needs Python 3.11 or later, with its headers.")
@@ -15,41 +18,32 @@ target_link_libraries(tensorspan_python PRIVATE tensorspan::tensorspan tspan_cpy
 set_target_properties(tensorspan_python PROPERTIES OUTPUT_NAME _native PREFIX "" SUFFIX .abi3.so
                       LIBRARY_OUTPUT_DIRECTORY "${package}" INSTALL_RPATH "$ORIGIN/lib")
 
-file(GLOB modules CONFIGURE_DEPENDS tensorspan/*.py tensorspan/*.pyi tensorspan/py.typed)
-file(GLOB headers CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/abi/*.h")
-list(FILTER headers EXCLUDE REGEX "_ffi\\.h$")
-set(dlpack_header "${TENSORSPAN_DLPACK_INCLUDE_DIR}/dlpack/dlpack.h")
-
+# Copies the files of `from` and its subfolders that match the patterns to `to`.
 set(staged "")
-macro(stage folder)
-  foreach(source ${ARGN})
-    get_filename_component(name "${source}" NAME)
-    add_custom_command(OUTPUT "${folder}/${name}" DEPENDS "${source}" COMMENT "Staging ${name}"
-                       COMMAND "${CMAKE_COMMAND}" -E copy "${source}" "${folder}/${name}")
-    list(APPEND staged "${folder}/${name}")
+function(stage from to)
+  list(TRANSFORM ARGN PREPEND "${from}/")
+  file(GLOB_RECURSE names CONFIGURE_DEPENDS RELATIVE "${from}" ${ARGN})
+  list(FILTER names EXCLUDE REGEX "^fallback/")
+  foreach(name IN LISTS names)
+    add_custom_command(OUTPUT "${to}/${name}" DEPENDS "${from}/${name}" COMMENT "Staging ${name}"
+                       COMMAND "${CMAKE_COMMAND}" -E copy "${from}/${name}" "${to}/${name}")
+    list(APPEND staged "${to}/${name}")
   endforeach()
-endmacro()
-stage("${package}" ${modules})
-stage("${package}/include" ${headers})
-stage("${package}/include/dlpack" "${dlpack_header}")
+  set(staged ${staged} PARENT_SCOPE)
+endfunction()
+stage("${CMAKE_CURRENT_SOURCE_DIR}/tensorspan" "${package}" *.py *.pyi py.typed)
+stage("${PROJECT_SOURCE_DIR}/abi" "${package}/include" *.h *.hpp)
+stage("${TENSORSPAN_DLPACK_INCLUDE_DIR}/dlpack" "${package}/include/dlpack" dlpack.h)
 add_custom_target(tensorspan_python_files DEPENDS ${staged})
 add_dependencies(tensorspan_python tensorspan_python_files)
 file(MAKE_DIRECTORY "${package}")
 file(CREATE_LINK ../../lib "${package}/lib" SYMBOLIC)
 
 if(SKBUILD)
-  # pyproject.toml installs this component and the bridges into the package's folder.
+  # pyproject.toml makes the package's folder the prefix, so it gets lib/ and include/ too.
   install(TARGETS tensorspan_python LIBRARY DESTINATION . COMPONENT python)
-  install(FILES ${modules} DESTINATION . COMPONENT python)
-  install(FILES ${headers} DESTINATION include COMPONENT python)
-  install(FILES "${dlpack_header}" DESTINATION include/dlpack COMPONENT python)
-
-  # A wheel holds no links. The core goes in under its soname, and a linker script stands in for
-  # libtensorspan.so: a second copy could become a second core in one process.
-  set_target_properties(tensorspan PROPERTIES VERSION ${PROJECT_VERSION_MAJOR})
-  install(TARGETS tensorspan LIBRARY DESTINATION lib COMPONENT python NAMELINK_SKIP)
-  file(GENERATE OUTPUT libtensorspan.so CONTENT "INPUT($<TARGET_SONAME_FILE_NAME:tensorspan>)\n")
-  install(FILES "${CMAKE_CURRENT_BINARY_DIR}/libtensorspan.so" DESTINATION lib COMPONENT python)
+  install(DIRECTORY tensorspan/ DESTINATION . COMPONENT python FILES_MATCHING
+          PATTERN *.py PATTERN *.pyi PATTERN py.typed PATTERN __pycache__ EXCLUDE)
 endif()
 
 tensorspan_add_folders(.)

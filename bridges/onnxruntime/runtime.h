@@ -2,8 +2,10 @@
 #ifndef ONNXRUNTIME_RUNTIME_H
 #define ONNXRUNTIME_RUNTIME_H
 
-#include <onnxruntime_c_api.h>
+#include <stdlib.h>
+#include <string.h>
 
+#include "api.h"
 #include "support/failure.h"
 #include "tensorspan_bridge.h"
 

@@ -1,14 +1,10 @@
-if(Python_Development.Module_FOUND)
+if(TENSORSPAN_PYTHON_INCLUDE_DIR)
   add_library(tspan_cpython STATIC accessor.c bridge.c buffer.c dlpack.c dtypes.c exceptions.c
                                    format.c interface.c interpreter.c lender.c objects.c)
   target_compile_definitions(tspan_cpython PUBLIC Py_LIMITED_API=0x030B0000)
   target_include_directories(tspan_cpython PUBLIC .)
-  target_include_directories(tspan_cpython SYSTEM PUBLIC ${Python_INCLUDE_DIRS})
+  target_include_directories(tspan_cpython SYSTEM PUBLIC "${TENSORSPAN_PYTHON_INCLUDE_DIR}")
   target_link_libraries(tspan_cpython PUBLIC tensorspan_bridge_support)
-elseif(TENSORSPAN_TESTS)
-  message(FATAL_ERROR "The Python bridges need the headers of Python 3.11 or later.")
-else()
-  message(STATUS "tensorspan: no headers of Python 3.11 or later, so no Python bridges")
 endif()
 
 # tensorspan_add_bridge for a plugin built on cpython.h. It links no libpython: the process that
