@@ -1,0 +1,216 @@
+"""Makes the CPU build of Paddle pass for a CUDA build on the fake driver.
+
+The fake driver's device memory is host memory. So it enters Paddle labelled as the CPU's, and
+leaves labelled as the driver says. Paddle's table of deleters, its views, LoD and autograd stay
+real. Streams, places and the GPU allocator are stand-ins, and prove nothing about Paddle's own.
+"""
+
+import contextlib
+import ctypes
+from ctypes import POINTER, PYFUNCTYPE, c_int, c_int32, c_int64, c_void_p, py_object
+
+import gpu
+import numpy as np
+import paddle
+from paddle.base import core
+from producers import DELETER, Legacy, Versioned, int64s, new_capsule
+
+CPU, CUDA, PINNED = 1, 2, 3
+MEMORY_TYPE, DEVICE_ORDINAL, HOST_MEMORY = 2, 9, 1  # from cuda.h
+
+driver = ctypes.CDLL("libcuda.so.1")
+driver.fake_cuda_alloc.restype = driver.fake_cuda_stream_create.restype = c_void_p
+driver.fake_cuda_count.restype = c_int64
+capsule_pointer = PYFUNCTYPE(c_void_p, py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+# ---- Labels
+
+
+labels = []  # (first byte, end, device) of all that Paddle has been given, oldest first
+
+
+def label_as_cpu(tensor):
+    steps = ((tensor.shape[i] - 1) * tensor.strides[i] for i in range(tensor.ndim))
+    start = tensor.data or 0
+    end = start + (sum(steps) + 1) * tensor.bits // 8
+    labels.append((start, end, (tensor.device_type, tensor.device_id)))
+    tensor.device_type, tensor.device_id = CPU, 0
+
+
+def label_as_the_driver_says(tensor):
+    kind, ordinal = c_int(), c_int()
+    attributes = (c_int * 2)(MEMORY_TYPE, DEVICE_ORDINAL)
+    answers = (c_void_p * 2)(ctypes.addressof(kind), ctypes.addressof(ordinal))
+    gpu.call("cuPointerGetAttributes", 2, attributes, answers, c_void_p(tensor.data))
+    if kind.value:
+        is_pinned = kind.value == HOST_MEMORY
+        tensor.device_type, tensor.device_id = (PINNED, 0) if is_pinned else (CUDA, ordinal.value)
+
+
+def place_of(tensor):
+    """What str(tensor.place) would be in a CUDA build."""
+    address = tensor.data_ptr()
+    found = (device for start, end, device in reversed(labels) if start <= address < end)
+    kind, ordinal = next(found, (CPU, 0))
+    return {CPU: "Place(cpu)", CUDA: f"Place(gpu:{ordinal})", PINNED: "Place(gpu_pinned)"}[kind]
+
+
+# ---- DLPack
+
+EXPORT = PYFUNCTYPE(c_int, c_void_p, POINTER(POINTER(Versioned)))
+IMPORT = PYFUNCTYPE(c_int, POINTER(Versioned), c_void_p)
+STREAM = PYFUNCTYPE(c_int, c_int, c_int32, POINTER(c_void_p))
+
+
+class ExchangeTable(ctypes.Structure):
+    _fields_ = (
+        ("header", c_void_p * 2),
+        ("allocate", c_void_p),
+        ("from_object", EXPORT),
+        ("to_object", IMPORT),
+        ("describe", c_void_p),
+        ("current_stream", STREAM),
+    )
+
+
+def relabel_exchange_table():
+    name = b"dlpack_exchange_api"
+    address = capsule_pointer(paddle.Tensor.__dlpack_c_exchange_api__, name)
+    real = ExchangeTable.from_address(address)
+
+    def from_object(source, result):
+        status = real.from_object(source, result)
+        label_as_the_driver_says(result[0][0].tensor)
+        return status
+
+    def to_object(managed, result):
+        label_as_cpu(managed[0].tensor)
+        return real.to_object(managed, result)
+
+    def current_stream(_, ordinal, result):
+        result[0] = current[ordinal].raw_stream
+        return 0
+
+    functions = EXPORT(from_object), IMPORT(to_object), real.describe, STREAM(current_stream)
+    table = ExchangeTable(real.header, real.allocate, *functions)
+    paddle.Tensor.__dlpack_c_exchange_api__ = new_capsule(ctypes.addressof(table), name, None)
+    kept.extend((table, name))
+
+
+def relabel_capsules():
+    def from_dlpack(capsule):
+        label_as_cpu(Legacy.from_address(capsule_pointer(capsule, b"dltensor")).tensor)
+        return real_from_dlpack(capsule)
+
+    def to_dlpack(dense, **options):
+        capsule = real_to_dlpack(dense, **options)
+        label_as_the_driver_says(Legacy.from_address(capsule_pointer(capsule, b"dltensor")).tensor)
+        return capsule
+
+    core.from_dlpack, core.DenseTensor._to_dlpack = from_dlpack, to_dlpack
+
+
+real_from_dlpack, real_to_dlpack = core.from_dlpack, core.DenseTensor._to_dlpack
+kept = []  # what C code points to
+
+# ---- Places and memory
+
+
+def make_place(kind, ordinal=0):
+    """A real Place, which the CPU build makes only for a tensor that claims to be there."""
+    managed = Legacy()
+    managed.tensor.device_type, managed.tensor.device_id = kind, ordinal
+    managed.tensor.data, managed.tensor.bits, managed.tensor.lanes = 8, 8, 1
+    return real_from_dlpack(new_capsule(ctypes.addressof(managed), b"dltensor", None))._place()
+
+
+allocations = {}  # address: description, of the live memory of Paddle's stand-in allocator
+
+
+@DELETER
+def free(managed):
+    address = Legacy.from_address(managed).tensor.data
+    kept.append(allocations.pop(address))
+    driver.fake_cuda_free(c_void_p(address))
+
+
+def empty(shape, dtype, place, out=None):
+    """Paddle's allocator, for a GPU or pinned memory too."""
+    like = real_empty(shape, dtype, paddle.CPUPlace())
+    if str(place) == "Place(cpu)" or not all(shape):
+        return like
+    kind, ordinal = (CUDA, place.gpu_device_id()) if place.is_gpu_place() else (PINNED, 0)
+    capsule = real_to_dlpack(like.get_tensor())
+    managed = Legacy(Legacy.from_address(capsule_pointer(capsule, b"dltensor")).tensor, 1, free)
+    tensor = managed.tensor
+    tensor.shape, tensor.strides = int64s(shape), int64s(like.strides)
+    tensor.device_type, tensor.device_id = kind, ordinal
+    size = c_int64(int(np.prod(shape)) * like.element_size())
+    tensor.data = driver.fake_cuda_alloc(ordinal, kind, size)
+    allocations[tensor.data] = managed
+    dense = core.from_dlpack(new_capsule(ctypes.addressof(managed), b"dltensor", None))
+    return paddle.Tensor(dense, place=dense._place())
+
+
+real_empty = paddle._C_ops.empty
+
+# ---- Streams
+
+
+class NativeStream:
+    """core.CUDAStream, which destroys its stream as it goes."""
+
+    def __init__(self, ordinal):
+        self.ordinal = ordinal
+        self.raw_stream = self.cuda_stream = driver.fake_cuda_stream_create(ordinal)
+
+    def __del__(self, destroy=driver.fake_cuda_stream_destroy, pointer=c_void_p):
+        destroy(pointer(self.raw_stream))
+
+
+class Stream:
+    """paddle.device.Stream."""
+
+    def __init__(self, stream_base=None):
+        self.stream_base = stream_base or NativeStream(current_gpu())
+
+    def synchronize(self):
+        driver.fake_cuda_finish(self.stream_base.ordinal, c_void_p(self.stream_base.raw_stream))
+
+
+current = [NativeStream(0), NativeStream(1)]  # one for each GPU, for the whole process
+device = ["gpu:0"]
+
+
+def current_gpu():
+    return int(device[0].partition(":")[2] or 0)
+
+
+@contextlib.contextmanager
+def stream_guard(stream):
+    ordinal = stream.stream_base.ordinal
+    previous, current[ordinal] = current[ordinal], stream.stream_base
+    try:
+        yield
+    finally:
+        current[ordinal] = previous
+
+
+def install():
+    """Call it before tensorspan first meets Paddle."""
+    gpu.driver()
+    if hasattr(paddle.Tensor, "__dlpack_c_exchange_api__"):
+        relabel_exchange_table()
+    relabel_capsules()
+    paddle.is_compiled_with_cuda = lambda: True
+    paddle.get_device = lambda: device[0]
+    paddle.set_device = lambda name: device.__setitem__(0, name)
+    paddle.CUDAPlace = lambda ordinal: make_place(CUDA, ordinal)
+    paddle.CUDAPinnedPlace = lambda: make_place(PINNED)
+    paddle._C_ops.empty = empty
+    paddle.device.Stream, paddle.device.stream_guard = Stream, stream_guard
+    paddle.device.current_stream = lambda: Stream(current[current_gpu()])
+    paddle.device.cuda.device_count = lambda: len(current)
+    core._get_current_stream = lambda ordinal: current[current_gpu() if ordinal < 0 else ordinal]

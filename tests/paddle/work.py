@@ -1,0 +1,55 @@
+"""Paddle's GPU memory, and work on its current stream, on a card or on the fake driver."""
+
+import gpu
+import numpy as np
+import paddle
+
+sources = []  # queued copies read these
+
+
+def current_stream():
+    return paddle.device.current_stream().stream_base.raw_stream
+
+
+def upload(values, place=None):
+    """A tensor in Paddle's own memory, on GPU 0 unless another place is given."""
+    place = place or paddle.CUDAPlace(0)
+    if not gpu.is_fake():
+        return paddle.to_tensor(values, place=place)
+    values = np.ascontiguousarray(values)
+    tensor = paddle._C_ops.empty(list(values.shape), getattr(paddle, values.dtype.name), place)
+    gpu.copy(tensor.data_ptr(), values.ctypes.data, values.nbytes)
+    return tensor
+
+
+def write_late(address, values, stream=None):
+    """Queues a write that will not run for a while, by default on Paddle's current stream."""
+    sources.append(upload(values))
+    gpu.copy_late(address, sources[-1].data_ptr(), values.nbytes, stream or current_stream())
+
+
+def read(tensor):
+    """The values, as Paddle's next kernel would see them."""
+    if gpu.is_fake():
+        paddle.device.current_stream().synchronize()
+    return tensor.numpy()
+
+
+def place_of(tensor):
+    if not gpu.is_fake():
+        return str(tensor.place)
+    import relabel
+
+    return relabel.place_of(tensor)
+
+
+def is_paddles_own(make):
+    """Whether Paddle's allocator counts the memory of the tensor that make() gives."""
+    if gpu.is_fake():
+        import relabel
+
+        tensor = make()
+        return tensor.data_ptr() in relabel.allocations
+    before = paddle.device.cuda.memory_allocated()
+    tensor = make()
+    return paddle.device.cuda.memory_allocated() - before >= tensor.size * tensor.element_size()
