@@ -1,23 +1,71 @@
-/* Step three of a hand-over: a copy between any two tensors. */
+/* Step three of a hand-over: copies between any tensors, one pair or many.
+ *
+ *   into.c           the public calls: checks each pair, and makes a job of it
+ *   batch.c          what must happen before anything is written: range checks and snapshots
+ *   batch_overlap.c  finds the jobs that share bytes
+ *   route.c          sorts the jobs into groups, each of which takes one route
+ *   batch_host.c     runs a group on the CPU
+ *   gpu/routes.c     runs any other group
+ */
 #ifndef TSI_COPY_COPY_H
 #define TSI_COPY_COPY_H
 
 #include "tensor/tensor.h"
 
-/* Two tensors with equal shapes and types, at least one item, and no byte in common. The
- * destination is writable, has no encoding, and has no two items at one address. Both are borrowed.
- */
+/* How a job shares bytes with the jobs of its batch, itself included. */
+enum tsi_hazard {
+    TSI_SOURCE_IS_WRITTEN = 0x1,
+    TSI_DESTINATION_IS_READ = 0x2,
+    TSI_DESTINATION_IS_SHARED = 0x4, /* with another destination */
+};
+
+/* Two tensors with equal shapes, types that convert, and at least one item. The destination is
+ * writable, has no encoding, and has no two items at one address. Both are borrowed. */
 typedef struct tsi_copy_job {
     tspan_tensor *source;
     tspan_tensor *destination;
     tspan_stream stream; /* a CUDA stream if either side is on a GPU, else TSPAN_STREAM_HOST */
+    int64_t index;       /* in the caller's arrays */
+    uint32_t hazards;
 } tsi_copy_job;
 
-/* Applies the source's encoding. A copy that involves the host is complete on return. Any other is
- * queued, and the job sees to it that neither tensor's memory is released before it has run. */
-int32_t tsi_copy(const tsi_copy_job *job, tspan_error *error);
+/* At least one job. A group is a batch whose jobs have the same devices and streams. */
+typedef struct tsi_batch {
+    tsi_copy_job *jobs;
+    int64_t count;
+    bool non_blocking;
+    int64_t *failed; /* gets the index of a job that causes a failure */
+} tsi_batch;
 
-/* tsi_copy when at least one side is CUDA or managed memory. A build without cuda.h has a stub. */
-int32_t tsi_gpu_copy(const tsi_copy_job *job, tspan_error *error);
+/* The stream of a job for which the caller has named `asked`. */
+tspan_stream tsi_copy_stream(const tspan_info *from, const tspan_info *to, tspan_stream asked);
+
+/* Runs any jobs as if every source were read first, and may reorder them. */
+int32_t tsi_batch_run(const tsi_batch *batch, tspan_error *error);
+
+/* Sets each job's hazards. If it cannot rule one out in linear time, it sets that too. */
+int32_t tsi_batch_find_hazards(const tsi_batch *batch, tspan_error *error);
+
+/* TSPAN_INVALID if a source holds an integer that its destination's type cannot. It waits for the
+ * sources that could, and may reorder the jobs. */
+int32_t tsi_copy_check_ranges(const tsi_batch *batch, tspan_error *error);
+
+/* Runs jobs whose sources share no byte with a destination, and may reorder them. Those with
+ * TSI_DESTINATION_IS_SHARED run one after another, by index.
+ *
+ * A copy that involves the host is complete on return, unless the batch is non-blocking. Any other
+ * is queued, and neither tensor's memory is released before it has run. */
+int32_t tsi_copy(const tsi_batch *batch, tspan_error *error);
+
+/* ---- Groups -------------------------------------------------------------------------------- */
+
+/* Both sides are on the host, and ready. */
+void tsi_host_copy_group(const tsi_batch *group);
+
+/* At least one side is CUDA or managed memory. A build without cuda.h has stubs. */
+int32_t tsi_gpu_copy(const tsi_batch *group, tspan_error *error);
+
+/* Fails if a graph capture forbids the group's route. Queues nothing. */
+int32_t tsi_gpu_check_route(const tsi_batch *group, tspan_error *error);
 
 #endif

@@ -1,22 +1,29 @@
-/* tspan_tensor_copy_into: the checks, the stream, and tensors that overlap. */
+/* The public copies into existing tensors: every check that needs no item, and then the jobs. */
 #include <inttypes.h>
-#include <string.h>
+#include <stdlib.h>
 
 #include "base/error.h"
+#include "copy/convert.h"
 #include "copy/copy.h"
 #include "copy/overlap.h"
-#include "memory/allocate.h"
 #include "stream/order.h"
 #include "tensor/dtype.h"
 #include "tensorspan_batch.h"
 
-static int32_t check_match(const tspan_info *from, const tspan_info *to, tspan_error *error) {
-    if (from->dtype != to->dtype) {
-        return tsi_fail(error, TSPAN_INVALID,
-                        "the source's type is %s and the destination's is %s; a copy never "
-                        "converts, so give a destination of the same type",
-                        TSI_DTYPE(from->dtype), TSI_DTYPE(to->dtype));
+static int32_t check_types(tspan_dtype from, tspan_dtype to, uint32_t flags, tspan_error *error) {
+    if (from == to) {
+        return TSPAN_OK;
     }
+    if (flags & TSPAN_CONVERT) {
+        return tsi_convert_check(from, to, error);
+    }
+    return tsi_fail(error, TSPAN_INVALID,
+                    "the source's type is %s and the destination's is %s; give a destination of "
+                    "the same type, or ask for the conversion with dtype (TSPAN_CONVERT in C)",
+                    TSI_DTYPE(from), TSI_DTYPE(to));
+}
+
+static int32_t check_shapes(const tspan_info *from, const tspan_info *to, tspan_error *error) {
     if (from->ndim != to->ndim) {
         return tsi_fail(error, TSPAN_INVALID,
                         "the source's shape has %d axes and the destination's has %d; a copy never "
@@ -61,94 +68,111 @@ static int32_t check_destination(const tspan_info *to, tspan_error *error) {
     return TSPAN_OK;
 }
 
-static tspan_stream choose_stream(const tspan_info *from, const tspan_info *to,
-                                  tspan_stream asked) {
-    if (tsi_is_host(from->device_type) && tsi_is_host(to->device_type)) {
-        return TSPAN_STREAM_HOST;
+static int32_t check_pair(const tspan_tensor *source, const tspan_tensor *destination,
+                          uint32_t flags, tspan_error *error) {
+    if (!source || !destination) {
+        return tsi_fail_null(error, source ? "destination" : "source");
     }
-    if (tsi_stream_is_cuda(asked)) {
-        return tsi_stream_settle(asked);
-    }
-    if (tsi_stream_is_cuda(to->stream)) {
-        return to->stream;
-    }
-    return tsi_stream_is_cuda(from->stream) ? from->stream : TSPAN_STREAM_LEGACY;
+    TSI_TRY(check_types(source->info.dtype, destination->info.dtype, flags, error));
+    TSI_TRY(check_shapes(&source->info, &destination->info, error));
+    return check_destination(&destination->info, error);
 }
 
-/* A shift within one dense host array needs no temporary. */
-static bool is_plain_move(const tspan_info *from, const tspan_info *to) {
-    return tsi_is_host(from->device_type) && tsi_is_host(to->device_type) &&
-           !tsi_stream_is_cuda(from->stream) && !tsi_stream_is_cuda(to->stream) &&
-           (from->flags & to->flags & TSPAN_ROW_MAJOR) && !(from->flags & TSI_ENCODING);
+/* For a caller who will use the results on no stream. Jobs on one stream follow each other. */
+static int32_t wait_for_results(const tsi_batch *batch, tspan_error *error) {
+    tsi_stream_ref done = {0, NULL, TSPAN_STREAM_HOST};
+    for (const tsi_copy_job *job = batch->jobs; job < batch->jobs + batch->count; job++) {
+        const tspan_info *to = &job->destination->info;
+        if (!tsi_is_host(to->device_type) &&
+            (job->stream != done.stream || to->device_id != done.device_id)) {
+            done = (tsi_stream_ref){to->device_id, to->data, job->stream};
+            TSI_TRY(tsi_order_host(done, NULL, error));
+        }
+    }
+    return TSPAN_OK;
 }
 
-static int32_t copy_overlapping(tspan_tensor *source, tspan_tensor *destination,
-                                tspan_stream stream, tspan_error *error) {
-    const tspan_info *from = &source->info;
-    const tspan_info *to = &destination->info;
-    if (is_plain_move(from, to)) {
-        memmove(to->data, from->data, (size_t)to->nbytes);
+/* The arguments of tspan_batch_copy_into. */
+typedef struct pairs {
+    tspan_tensor *const *sources;
+    tspan_tensor *const *destinations;
+    int64_t count;
+    uint32_t flags;
+    tspan_stream stream;
+} pairs;
+
+/* Adds a job to the batch for each pair that has items. */
+static int32_t make_jobs(const pairs *given, tsi_batch *batch, tspan_error *error) {
+    for (int64_t i = 0; i < given->count; i++) {
+        tspan_tensor *source = given->sources[i];
+        tspan_tensor *destination = given->destinations[i];
+        const int32_t status = check_pair(source, destination, given->flags, error);
+        if (status != TSPAN_OK) {
+            *batch->failed = i;
+            return status;
+        }
+        if (source->info.count > 0) {
+            const tspan_stream stream =
+                tsi_copy_stream(&source->info, &destination->info, given->stream);
+            batch->jobs[batch->count++] = (tsi_copy_job){source, destination, stream, i, 0};
+        }
+    }
+    return TSPAN_OK;
+}
+
+/* `batch` is empty, and has room for a job for each pair. */
+static int32_t copy_pairs(const pairs *given, tsi_batch *batch, tspan_error *error) {
+    TSI_TRY(tsi_stream_check(given->stream, "stream", error));
+    TSI_TRY(make_jobs(given, batch, error));
+    if (batch->count == 0) {
         return TSPAN_OK;
     }
-    const bool on_host = tsi_is_host(from->device_type) || tsi_is_host(to->device_type);
-    const tspan_buffer layout = {.size = sizeof layout,
-                                 .ndim = to->ndim,
-                                 .shape = to->shape,
-                                 .dtype = to->dtype,
-                                 .device_type = on_host ? TSPAN_CPU : TSPAN_CUDA,
-                                 .device_id = on_host ? 0 : to->device_id};
-    tspan_tensor *temporary;
-    const tsi_allocation wanted = {layout, to->nbytes, on_host ? TSPAN_STREAM_HOST : stream};
-    TSI_TRY(tsi_allocate(&tsi_private_allocator, &wanted, NULL, &temporary, error));
-    const tspan_info *between = &temporary->info;
-    int32_t status =
-        tsi_copy(&(tsi_copy_job){source, temporary, choose_stream(from, between, stream)}, error);
-    if (status == TSPAN_OK) {
-        status = tsi_copy(
-            &(tsi_copy_job){temporary, destination, choose_stream(between, to, stream)}, error);
-    }
-    tspan_tensor_release(temporary);
-    return status;
+    batch->non_blocking = (given->flags & TSPAN_NON_BLOCKING) && given->stream != TSPAN_STREAM_HOST;
+    TSI_TRY(tsi_batch_run(batch, error));
+    return given->stream == TSPAN_STREAM_HOST ? wait_for_results(batch, error) : TSPAN_OK;
 }
 
 int32_t tspan_tensor_copy_into(tspan_tensor *source, tspan_tensor *destination, tspan_stream stream,
                                tspan_error *error) {
-    if (!source || !destination) {
-        return tsi_fail_null(error, source ? "destination" : "source");
-    }
-    const tspan_info *from = &source->info;
-    const tspan_info *to = &destination->info;
-    TSI_TRY(tsi_stream_check(stream, "stream", error));
-    TSI_TRY(check_match(from, to, error));
-    TSI_TRY(check_destination(to, error));
-    if (to->count == 0) {
-        return TSPAN_OK;
-    }
-    const tspan_stream chosen = choose_stream(from, to, stream);
-    TSI_TRY(tsi_overlap_between(from, to) == TSI_DISJOINT
-                ? tsi_copy(&(tsi_copy_job){source, destination, chosen}, error)
-                : copy_overlapping(source, destination, chosen, error));
+    return tspan_batch_copy_into(&source, 1, &destination, 1, 0, stream, NULL, error);
+}
 
-    /* The caller will use the result on no stream, so it has to be complete. */
-    if (stream == TSPAN_STREAM_HOST && !tsi_is_host(to->device_type)) {
-        return tsi_order_host((tsi_stream_ref){to->device_id, to->data, chosen}, NULL, error);
+static int32_t check_arguments(const pairs *given, int64_t destination_count, tspan_error *error) {
+    if (given->count != destination_count || given->count < 0) {
+        return tsi_fail(error, TSPAN_INVALID,
+                        "there are %" PRId64 " sources and %" PRId64 " destinations; give one "
+                        "destination for each source",
+                        given->count, destination_count);
     }
-    return TSPAN_OK;
+    if (given->count > 0 && (!given->sources || !given->destinations)) {
+        return tsi_fail_null(error, given->sources ? "destinations" : "sources");
+    }
+    const uint32_t unknown = given->flags & ~(TSPAN_CONVERT | TSPAN_NON_BLOCKING);
+    return unknown ? tsi_fail(error, TSPAN_INVALID, "`flags` has the unknown bits 0x%x", unknown)
+                   : TSPAN_OK;
 }
 
 int32_t tspan_batch_copy_into(tspan_tensor *const *sources, int64_t source_count,
                               tspan_tensor *const *destinations, int64_t destination_count,
                               uint32_t flags, tspan_stream stream, int64_t *failed,
                               tspan_error *error) {
-    int64_t ignored;
-    failed = failed ? failed : &ignored;
-    *failed = -1;
-    if (source_count != destination_count || (flags & ~(TSPAN_CONVERT | TSPAN_NON_BLOCKING))) {
-        return tsi_fail(error, TSPAN_INVALID, "the counts differ, or `flags` has unknown bits");
+    const pairs given = {sources, destinations, source_count, flags, stream};
+    int64_t cause = -1;
+    tsi_copy_job single;
+    tsi_batch batch = {.jobs = &single, .failed = &cause};
+    int32_t status = check_arguments(&given, destination_count, error);
+    if (status == TSPAN_OK && source_count > 1 &&
+        (batch.jobs = calloc((size_t)source_count, sizeof *batch.jobs)) == NULL) {
+        status = tsi_fail_memory(error, "a batch's jobs");
     }
-    for (int64_t i = 0; i < source_count; i++) {
-        *failed = i;
-        TSI_TRY(tspan_tensor_copy_into(sources[i], destinations[i], stream, error));
+    if (status == TSPAN_OK) {
+        status = copy_pairs(&given, &batch, error);
     }
-    return TSPAN_OK;
+    if (batch.jobs != &single) {
+        free(batch.jobs);
+    }
+    if (status != TSPAN_OK && failed) {
+        *failed = cause;
+    }
+    return status;
 }

@@ -121,15 +121,21 @@ static void merge_terms(search *sum) {
     sum->count = kept;
 }
 
+void tsi_overlap_bounds(const tspan_info *info, uintptr_t *start, uintptr_t *end) {
+    int64_t low = 0;
+    int64_t high = info->nbytes;
+    if (!(info->flags & TSPAN_ROW_MAJOR)) {
+        tsi_layout_span(info, &low, &high);
+    }
+    *start = (uintptr_t)info->data + (uintptr_t)low;
+    *end = (uintptr_t)info->data + (uintptr_t)high;
+}
+
 enum tsi_overlap tsi_overlap_between(const tspan_info *first, const tspan_info *second) {
-    int64_t low[2];
-    int64_t high[2];
-    tsi_layout_span(first, &low[0], &high[0]);
-    tsi_layout_span(second, &low[1], &high[1]);
-    const uintptr_t start[2] = {(uintptr_t)first->data + (uintptr_t)low[0],
-                                (uintptr_t)second->data + (uintptr_t)low[1]};
-    const uintptr_t end[2] = {(uintptr_t)first->data + (uintptr_t)high[0],
-                              (uintptr_t)second->data + (uintptr_t)high[1]};
+    uintptr_t start[2];
+    uintptr_t end[2];
+    tsi_overlap_bounds(first, &start[0], &end[0]);
+    tsi_overlap_bounds(second, &start[1], &end[1]);
     if (end[0] <= start[1] || end[1] <= start[0]) {
         return TSI_DISJOINT;
     }
@@ -144,8 +150,9 @@ enum tsi_overlap tsi_overlap_between(const tspan_info *first, const tspan_info *
     merge_terms(&sum);
 
     /* Count up from the first tensor's lowest item and down from the second's highest. */
-    const int64_t size = first->item_size;
-    const int64_t reach = (high[0] - low[0] - size) + (high[1] - low[1] - size);
-    const int64_t target = (int64_t)(end[1] - start[0]) - size;
-    return find_sum(&sum, 0, reach, target - (size - 1), target + (size - 1));
+    const int64_t reach = ((int64_t)(end[0] - start[0]) - first->item_size) +
+                          ((int64_t)(end[1] - start[1]) - second->item_size);
+    const int64_t target = (int64_t)(end[1] - start[0]) - second->item_size;
+    return find_sum(&sum, 0, reach, target - (first->item_size - 1),
+                    target + (second->item_size - 1));
 }

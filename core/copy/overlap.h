@@ -8,10 +8,11 @@
  * dense array never come near the bound. */
 enum tsi_overlap { TSI_DISJOINT, TSI_OVERLAPS, TSI_UNDECIDED };
 
-/* Both take tensors with at least one item. */
+/* These take tensors with at least one item. */
 enum tsi_overlap tsi_overlap_within(const tspan_info *info);
-
-/* The two have one shape and type. */
 enum tsi_overlap tsi_overlap_between(const tspan_info *first, const tspan_info *second);
+
+/* The tensor's bytes lie in [start, end). */
+void tsi_overlap_bounds(const tspan_info *info, uintptr_t *start, uintptr_t *end);
 
 #endif

@@ -1,5 +1,5 @@
-tensorspan_add_suite(copy_gpu.suites grid.c errors_test.c kernels_test.c memory_test.c routes_test.c
-                     staging_test.c)
+tensorspan_add_suite(copy_gpu.suites grid.c batch_test.c errors_test.c kernels_test.c memory_test.c
+                     routes_test.c staging_test.c)
 target_link_libraries(test_copy_gpu_suites PRIVATE copy_layouts)
 
 # It links no driver, so that tests/gpu can run it on a real one.

@@ -1,6 +1,12 @@
+/* Stands in for this folder in a build without CUDA. */
 #include "copy/copy.h"
 
-int32_t tsi_gpu_copy(const tsi_copy_job *job, tspan_error *error) {
-    (void)job;
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+
+int32_t tsi_gpu_copy(const tsi_batch *group, tspan_error *error) {
+    return tsi_gpu_absent(error);
+}
+
+int32_t tsi_gpu_check_route(const tsi_batch *group, tspan_error *error) {
     return tsi_gpu_absent(error);
 }

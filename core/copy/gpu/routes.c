@@ -182,7 +182,7 @@ static int32_t preload_kernels(tsi_stream_ref worker, tspan_error *error) {
     return status;
 }
 
-int32_t tsi_gpu_copy(const tsi_copy_job *job, tspan_error *error) {
+static int32_t copy_job(const tsi_copy_job *job, bool only_checks, tspan_error *error) {
     const tspan_tensor *source = job->source;
     const tspan_tensor *destination = job->destination;
     const int32_t from = source->info.device_type;
@@ -202,6 +202,16 @@ int32_t tsi_gpu_copy(const tsi_copy_job *job, tspan_error *error) {
     *work = way.ordered[at_source ? SOURCE : DESTINATION];
     work->stream = tsi_stream_settle(job->stream);
     TSI_TRY(inspect(work, &way.capturing, error));
+    if (source->info.dtype != destination->info.dtype) {
+        return tsi_fail(error, TSPAN_REFUSED, "a copy that involves a GPU keeps the type");
+    }
+    if (only_checks) {
+        const bool is_local = !tsi_is_host(from) && !tsi_is_host(to) &&
+                              (from != to || from == TSPAN_MANAGED ||
+                               source->info.device_id == destination->info.device_id);
+        return is_local ? TSPAN_OK
+                        : refuse_capture(&way, "that leaves a GPU or reaches one", error);
+    }
     TSI_TRY(find_worker(source, *work, &way.workers[TSI_SOURCE], error));
     TSI_TRY(find_worker(destination, *work, &way.workers[TSI_DESTINATION], error));
     TSI_TRY(preload_kernels(way.workers[at_source ? TSI_SOURCE : TSI_DESTINATION], error));
@@ -215,4 +225,15 @@ int32_t tsi_gpu_copy(const tsi_copy_job *job, tspan_error *error) {
         return copy_between_gpus(&way, error);
     }
     return copy_locally(&way, way.workers[at_source ? TSI_SOURCE : TSI_DESTINATION], error);
+}
+
+int32_t tsi_gpu_check_route(const tsi_batch *group, tspan_error *error) {
+    return copy_job(group->jobs, true, error);
+}
+
+int32_t tsi_gpu_copy(const tsi_batch *group, tspan_error *error) {
+    for (int64_t i = 0; i < group->count; i++) {
+        TSI_TRY(copy_job(&group->jobs[i], false, error));
+    }
+    return TSPAN_OK;
 }
