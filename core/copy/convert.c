@@ -3,7 +3,7 @@
 #include <dlpack/dlpack.h>
 #include <inttypes.h>
 
-#include "copy/decode.h"
+#include "copy/cpu/conversion.h"
 #include "tensor/dtype.h"
 
 enum tsi_scalar tsi_scalar_of(tspan_dtype dtype) {
@@ -84,41 +84,13 @@ int32_t tsi_convert_fail_range(uint64_t bits, tspan_dtype from, tspan_dtype to,
                     TSI_DTYPE(to), least, most);
 }
 
-static char *read_item(const tsi_plan *plan, int64_t index, char item[16]) {
-    const char *from = plan->source;
-    char *to = plan->destination;
-    for (int32_t i = plan->ndim - 1; i >= 0; index /= plan->axes[i--].extent) {
-        from += index % plan->axes[i].extent * plan->axes[i].source;
-        to += index % plan->axes[i].extent * plan->axes[i].destination;
-    }
-    tsi_decode(item, from, plan->source_item_size, plan->source_dtype, plan->encoding);
-    return to;
-}
-
 int32_t tsi_convert_check_range(const tsi_plan *plan, tspan_error *error) {
-    const tsi_range range =
-        tsi_range_of(tsi_scalar_of(plan->source_dtype), tsi_scalar_of(plan->dtype));
-    for (int64_t i = 0; range.excess && i < plan->count; i++) {
-        uint64_t item[2] = {0, 0};
-        read_item(plan, i, (char *)item);
-        if (!tsi_range_holds(range, item[0])) {
-            return tsi_convert_fail_range(item[0], plan->source_dtype, plan->dtype, error);
-        }
+    if (!tsi_convert_may_overflow(plan->source_dtype, plan->dtype)) {
+        return TSPAN_OK;
     }
-    return TSPAN_OK;
-}
-
-void tsi_convert_plainly(const tsi_plan *plan) {
-    const enum tsi_scalar from = tsi_scalar_of(plan->source_dtype);
-    const enum tsi_scalar to = tsi_scalar_of(plan->dtype);
-    for (int64_t i = 0; i < plan->count; i++) {
-        char item[16];
-        char *place = read_item(plan, i, item);
-        for (int64_t part = 0; part < plan->item_size / tsi_scalar_size(to); part++) {
-            uint64_t bits = 0;
-            memcpy(&bits, item + part * tsi_scalar_size(from), (size_t)tsi_scalar_size(from));
-            bits = tsi_scalar_convert(bits, from, to);
-            memcpy(place + part * tsi_scalar_size(to), &bits, (size_t)tsi_scalar_size(to));
-        }
-    }
+    const tsi_tuning tuning = tsi_tuning_choose(plan, 0);
+    uint64_t bits;
+    return tsi_conversion_find_overflow(plan, &tuning, &bits)
+               ? tsi_convert_fail_range(bits, plan->source_dtype, plan->dtype, error)
+               : TSPAN_OK;
 }

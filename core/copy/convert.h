@@ -23,7 +23,4 @@ int32_t tsi_convert_check_range(const tsi_plan *plan, tspan_error *error);
 __attribute__((cold)) int32_t tsi_convert_fail_range(uint64_t bits, tspan_dtype from,
                                                      tspan_dtype to, tspan_error *error);
 
-/* Item by item. */
-void tsi_convert_plainly(const tsi_plan *plan);
-
 #endif

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/log.h"
-#include "copy/convert.h"
+#include "copy/cpu/conversion.h"
 #include "copy/cpu/sweep.h"
 
 static const struct {
@@ -27,11 +27,7 @@ static const char *run_a_method(tsi_sweep *sweep) {
     return "gathering";
 }
 
-const char *tsi_host_copy_tuned(const tsi_plan *plan, const tsi_tuning *tuning) {
-    if (tsi_plan_converts(plan)) {
-        tsi_convert_plainly(plan);
-        return "conversion";
-    }
+const char *tsi_host_move(const tsi_plan *plan, const tsi_tuning *tuning) {
     tsi_sweep sweep; /* not zeroed: its axes would take longer than a small copy */
     sweep.source = plan->source;
     sweep.destination = plan->destination;
@@ -58,6 +54,14 @@ const char *tsi_host_copy_tuned(const tsi_plan *plan, const tsi_tuning *tuning) 
         return "rows";
     }
     return run_a_method(&sweep);
+}
+
+const char *tsi_host_copy_tuned(const tsi_plan *plan, const tsi_tuning *tuning) {
+    if (!tsi_plan_converts(plan)) {
+        return tsi_host_move(plan, tuning);
+    }
+    tsi_conversion_run(plan, tuning);
+    return "conversion";
 }
 
 void tsi_host_copy(const tsi_plan *plan) {

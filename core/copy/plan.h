@@ -34,6 +34,17 @@ void tsi_plan_make(const tspan_info *source, const tspan_info *destination, tsi_
 /* Brings a plan whose axes were changed back to that form. */
 void tsi_plan_tidy(tsi_plan *plan);
 
+/* How many items in a row are adjacent on both sides. */
+static inline int64_t tsi_plan_row(const tsi_plan *plan) {
+    if (plan->ndim == 0) {
+        return 1;
+    }
+    const tsi_axis *last = &plan->axes[plan->ndim - 1];
+    const bool is_dense =
+        last->source == plan->source_item_size && last->destination == plan->item_size;
+    return is_dense ? last->extent : 1;
+}
+
 /* True if each value passes through tsi_scalar_convert. A bool does even if the type stays, so that
  * a copy holds only 0 and 1. To move bools as they are, call them uint8. */
 static inline bool tsi_plan_converts(const tsi_plan *plan) {

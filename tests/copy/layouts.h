@@ -19,9 +19,10 @@ typedef struct layout_side {
 
 typedef struct layout_case {
     uint64_t seed;
-    tspan_dtype dtype;
-    uint32_t encoding; /* the source's */
+    tspan_dtype dtype; /* these three are the source's */
+    uint32_t encoding;
     int64_t item_size;
+    tspan_dtype converted; /* the destination's type, or 0 for the same */
     int64_t count; /* at least 1 */
     int32_t ndim;
     int64_t shape[LAYOUT_MAX_NDIM];
@@ -34,13 +35,22 @@ typedef struct layout_case {
  * itself and be encoded. Gaps make a buffer up to some 50 times as large as its items. */
 void layout_random(uint64_t seed, int64_t most_items, layout_case *copy);
 
+/* The same for a pair of types, below NUMBER_PAIRS. Fill its source with layout_fill_source. */
+void layout_random_conversion(uint64_t seed, int64_t most_items, int32_t pair, layout_case *copy);
+
 /* Sets `offset` and `bytes` from the shape, `strides` and `skew`, for cases written by hand. */
 void layout_place(const layout_case *copy, layout_side *side);
 
 /* Seeded noise, rich in the bytes on which sign handling goes wrong: 0x00, 0x80 and 0xFF. */
 void layout_fill(uint64_t seed, void *buffer, int64_t bytes);
 
-/* Copies item by item between two host buffers, and leaves the destination's gaps alone. */
+/* That noise. In a conversion the items are then made by number_random, so they fit. */
+void layout_fill_source(const layout_case *copy, void *buffer);
+
+/* Stores a plain value in the source's encoding. Items are numbered in row-major order. */
+void layout_set_item(const layout_case *copy, void *buffer, int64_t item, const void *value);
+
+/* Copies or converts item by item between two host buffers, and leaves the destination's gaps alone. */
 void layout_reference(const layout_case *copy, const void *source, void *destination);
 
 /* A tensor with no owner over a buffer, for `side`, which is one of the case's two. */

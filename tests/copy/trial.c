@@ -35,6 +35,10 @@ static int64_t margin_before(const layout_case *copy) {
     return copy->seed & 2 ? MARGIN : 0;
 }
 
+void trial_expect(const trial *run) {
+    layout_reference(run->copy, run->source, run->expected + margin_before(run->copy));
+}
+
 trial trial_begin(const layout_case *copy) {
     const int64_t bytes = judged_bytes(copy);
     const int64_t margin = margin_before(copy);
@@ -47,11 +51,11 @@ trial trial_begin(const layout_case *copy) {
                  .destination = place(DESTINATION, bytes, margin) + margin,
                  .before = field(BEFORE),
                  .expected = field(EXPECTED)};
-    layout_fill(copy->seed, run.source, copy->source.bytes);
+    layout_fill_source(copy, run.source);
     layout_fill(~copy->seed, run.before, bytes);
     memcpy(run.destination - margin, run.before, (size_t)bytes);
     memcpy(run.expected, run.before, (size_t)bytes);
-    layout_reference(copy, run.source, run.expected + margin);
+    trial_expect(&run);
     if (layout_wrap(copy, &copy->source, run.source, TSPAN_CPU, 0, &run.from, &error) ||
         layout_wrap(copy, &copy->destination, run.destination, TSPAN_CPU, 0, &run.to, &error)) {
         cr_assert_fail("%s: %s", layout_describe(copy), error.message);
@@ -134,6 +138,16 @@ layout_case permuted_case(tspan_dtype dtype, int32_t ndim, const int64_t *shape,
         copy.count *= copy.shape[i];
     }
     layout_place(&copy, &copy.source);
+    layout_place(&copy, &copy.destination);
+    return copy;
+}
+
+layout_case converted_case(layout_case copy, tspan_dtype to) {
+    copy.converted = to;
+    for (int32_t i = 0; i < copy.ndim; i++) {
+        copy.destination.strides[i] /= copy.item_size;
+        copy.destination.strides[i] *= tspan_dtype_size(to);
+    }
     layout_place(&copy, &copy.destination);
     return copy;
 }

@@ -25,6 +25,9 @@ typedef struct trial {
 trial trial_begin(const layout_case *copy);
 void trial_end(trial *run);
 
+/* Works out what to expect again, after the source was changed. */
+void trial_expect(const trial *run);
+
 /* These assert that the copy is right, and then put the destination back. */
 void trial_run_public(const trial *run);
 const char *trial_run_tuned(const trial *run, const tsi_tuning *tuning); /* names the method */
@@ -37,5 +40,8 @@ int32_t list_tunings(tsi_tuning *tunings);
 /* The dense array of this shape with its axes taken in `order`, copied to a row-major one. */
 layout_case permuted_case(tspan_dtype dtype, int32_t ndim, const int64_t *shape,
                           const int32_t *order);
+
+/* Such a case, with a destination of another type. */
+layout_case converted_case(layout_case copy, tspan_dtype to);
 
 #endif

@@ -310,6 +310,7 @@ const tsi_kernels tsi_avx2_kernels = {
     .name = "avx2",
     .fallback = &tsi_portable_kernels,
     .vector_bytes = VECTOR,
+    .converters = &tsi_avx2_converters,
     .move = move,
     .fill = fill,
     .transpose = transpose,

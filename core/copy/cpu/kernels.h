@@ -5,6 +5,7 @@
 
 #include <string.h>
 
+#include "copy/cpu/converters.h"
 #include "copy/decode.h"
 #include "copy/plan.h"
 
@@ -98,6 +99,7 @@ typedef struct tsi_kernels {
     const char *name;
     const struct tsi_kernels *fallback; /* the next narrower set; the last is the portable one */
     int64_t vector_bytes;
+    const tsi_converters *converters;
 
     /* For cells of TSI_WIDEST_VECTOR bytes or more. */
     void (*move)(const tsi_cells *cells);

@@ -61,6 +61,7 @@ static void decode(const tsi_decoder *decoder, char *to, const char *from, int64
 const tsi_kernels tsi_portable_kernels = {
     .name = "portable",
     .vector_bytes = VECTOR,
+    .converters = &tsi_portable_converters,
     .move = move,
     .fill = fill,
     .transpose = transpose,

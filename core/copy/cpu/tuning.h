@@ -19,4 +19,7 @@ tsi_tuning tsi_tuning_choose(const tsi_plan *plan, int32_t threads);
 /* Returns the name of the method that it took. */
 const char *tsi_host_copy_tuned(const tsi_plan *plan, const tsi_tuning *tuning);
 
+/* The same for items of one size, whose bits stay as they are once the encoding is undone. */
+const char *tsi_host_move(const tsi_plan *plan, const tsi_tuning *tuning);
+
 #endif
