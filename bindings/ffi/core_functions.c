@@ -3,6 +3,7 @@
 #include "internal.h"
 #include "tensorspan_arrow.h"
 #include "tensorspan_batch.h"
+#include "tensorspan_push.h"
 #include "tensorspan_share.h"
 
 #define FUNCTION(name, signature, summary)                                                         \
@@ -19,6 +20,7 @@
 _Static_assert(TSPAN_NAME_SIZE == 32 && TSPAN_DESCRIPTION_SIZE == 2048, "the sizes written below");
 
 const tspan_function tsf_core_functions[] = {
+#include "table/push.inc"
 #include "table/share.inc"
 #include "table/tensor.inc"
 };

@@ -1,0 +1,22 @@
+/* tensorspan_push.h */
+FUNCTION(tspan_channel_push,
+         "status(channel channel, str[] names, tensor[] tensors, i64 buffer_bytes, i64 timeout, "
+         "error)",
+         "Copies named tensors to a peer that pulls"),
+FUNCTION(tspan_channel_pull,
+         "status(channel channel, str[] names, tensor[] tensors, i64 timeout, error)",
+         "Writes a peer's push into existing tensors"),
+FUNCTION(tspan_push_begin,
+         "status(str[] names, tensor[] tensors, i64 buffer_bytes, i64 timeout, "
+         "out ptr<tspan_update> update, error)",
+         "Prepares a push that runs in steps"),
+FUNCTION(tspan_pull_begin,
+         "status(str[] names, tensor[] tensors, i64 timeout, out ptr<tspan_update> update, error)",
+         "Prepares a pull that runs in steps"),
+FUNCTION(tspan_update_step,
+         "status(ptr<tspan_update> update, channel channel, out i32 done, error)",
+         "Runs a push or a pull for a short time"),
+FUNCTION(tspan_update_is_partial, "i32(ptr<tspan_update> update)",
+         "Whether an unfinished update may have written to its destination"),
+FUNCTION(tspan_update_release, "void(own ptr<tspan_update> update)",
+         "Cancels a push or a pull unless it is over, and frees it"),
