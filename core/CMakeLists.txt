@@ -10,7 +10,15 @@ endif()
 tensorspan_add_folders(.)
 
 add_library(tensorspan SHARED $<TARGET_OBJECTS:tensorspan_objects>)
-add_library(tensorspan_static STATIC $<TARGET_OBJECTS:tensorspan_objects>)
+
+# The files that use TSI_STATIC_TLS are compiled again for the static library.
+set(twice "tensor/(collect|release)\\.c")
+add_library(tensorspan_static STATIC tensor/collect.c tensor/release.c
+            "$<FILTER:$<TARGET_OBJECTS:tensorspan_objects>,EXCLUDE,${twice}>")
+add_dependencies(tensorspan_static tensorspan_objects)
+target_compile_definitions(tensorspan_static PRIVATE TSI_STATIC_CORE)
+target_include_directories(tensorspan_static PRIVATE .)
+
 add_library(tensorspan::tensorspan ALIAS tensorspan)
 add_library(tensorspan::static ALIAS tensorspan_static)
 foreach(library tensorspan tensorspan_static)

@@ -20,6 +20,22 @@ struct tspan_ffi_closure {
     tspan_error failure;
 };
 
+/* libffi's allocator has a lock and no fork handler, so no fork may begin while a thread is in it.
+ */
+static pthread_mutex_t allocator_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static void lock_allocator(void) {
+    pthread_mutex_lock(&allocator_lock);
+}
+
+static void unlock_allocator(void) {
+    pthread_mutex_unlock(&allocator_lock);
+}
+
+__attribute__((constructor)) static void watch_forks(void) {
+    pthread_atfork(lock_allocator, unlock_allocator, unlock_allocator);
+}
+
 static void load_arguments(const tspan_ffi_function *function, void **c_arguments,
                            tspan_ffi_value *arguments) {
     for (int32_t i = 0; i < function->info.argument_count; i++) {
@@ -136,7 +152,9 @@ static int32_t check_signature(const tspan_ffi_function *function, tspan_error *
 static int32_t prepare(tspan_ffi_closure *closure, const char *signature, tspan_error *error) {
     TSF_TRY(tsf_function_new("a callback", signature, "", &closure->function, error));
     TSF_TRY(check_signature(closure->function, error));
+    lock_allocator();
     closure->trampoline = ffi_closure_alloc(sizeof(ffi_closure), &closure->address);
+    unlock_allocator();
     if (!closure->trampoline) {
         return tsf_fail_memory(error, "a callback's code");
     }
@@ -201,7 +219,9 @@ void tspan_ffi_closure_free(tspan_ffi_closure *closure) {
         return;
     }
     if (closure->trampoline) {
+        lock_allocator();
         ffi_closure_free(closure->trampoline);
+        unlock_allocator();
     }
     tspan_ffi_free(closure->function);
     free(closure);

@@ -1,1 +1,1 @@
-target_sources(tensorspan_objects PRIVATE device.c error.c fork.c log.c options.c sized.c thread.c)
+target_sources(tensorspan_objects PRIVATE device.c error.c fork.c log.c module.c options.c sized.c thread.c)

@@ -4,6 +4,8 @@
 #include <signal.h>
 #include <stdatomic.h>
 
+#include "base/module.h"
+
 uint32_t tsi_thread_id(void) {
     static atomic_uint last_id;
     static _Thread_local uint32_t id;
@@ -15,18 +17,20 @@ uint32_t tsi_thread_id(void) {
 
 /* The thread inherits a mask that leaves the host's signals to the host's threads. Faults stay
  * open: a blocked one would end the process without running the host's handler. */
-bool tsi_thread_start(void *(*run)(void *argument), void *argument) {
+bool tsi_thread_start_joinable(pthread_t *thread, void *(*run)(void *argument), void *argument) {
     sigset_t blocked;
     sigset_t previous;
     sigfillset(&blocked);
     sigdelset(&blocked, SIGSEGV);
     sigdelset(&blocked, SIGBUS);
     pthread_sigmask(SIG_SETMASK, &blocked, &previous);
-    pthread_t thread;
-    const bool started = pthread_create(&thread, NULL, run, argument) == 0;
-    if (started) {
-        pthread_detach(thread);
-    }
+    const bool started = pthread_create(thread, NULL, run, argument) == 0;
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
     return started;
+}
+
+bool tsi_thread_start(void *(*run)(void *argument), void *argument) {
+    tsi_module_pin();
+    pthread_t thread;
+    return tsi_thread_start_joinable(&thread, run, argument) && pthread_detach(thread) == 0;
 }

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/module.h"
 #include "base/sized.h"
 #include "bridge/bridge.h"
 
@@ -106,5 +107,6 @@ int32_t tsi_bridge_load(const char *path, tspan_bridge **bridge, tspan_error *er
         return tsi_fail(error, TSPAN_NOT_FOUND,
                         "%s is no bridge: it does not export tspan_bridge_entry", path);
     }
+    tsi_module_pin(); /* the plugin stays loaded, and keeps the core's table */
     return tsi_bridge_start(entry, path, bridge, error);
 }

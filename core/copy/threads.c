@@ -4,6 +4,7 @@
 #include <sched.h>
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "base/options.h"
@@ -30,10 +31,16 @@ typedef struct worker_pool {
     pthread_cond_t helper_left;
     job *jobs;
     int32_t workers;
+    bool is_stopping;
+    pid_t process; /* of the workers: a raw clone runs no fork handler */
+    pthread_t threads[MOST_WORKERS];
 } worker_pool;
 
 #define EMPTY_POOL                                                                                 \
-    { PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, PTHREAD_COND_INITIALIZER, NULL, 0 }
+    {                                                                                              \
+        .lock = PTHREAD_MUTEX_INITIALIZER, .job_posted = PTHREAD_COND_INITIALIZER,                 \
+        .helper_left = PTHREAD_COND_INITIALIZER                                                    \
+    }
 
 static worker_pool pool = EMPTY_POOL;
 static bool survives_fork;
@@ -90,7 +97,7 @@ static void follow_affinity(const cpu_set_t *wanted) {
 static void *worker_main(void *unused) {
     (void)pthread_setname_np(pthread_self(), "tensorspan");
     pthread_mutex_lock(&pool.lock);
-    for (;;) {
+    while (!pool.is_stopping) {
         job *work = pool.jobs;
         while (work && work->vacancies == 0) {
             work = work->next;
@@ -110,11 +117,32 @@ static void *worker_main(void *unused) {
             pthread_cond_broadcast(&pool.helper_left);
         }
     }
+    pthread_mutex_unlock(&pool.lock);
     return unused;
 }
 
+/* A plugin that links the static core may be unloaded, and its workers must not outlive their code.
+ * This also runs at exit, when a copy may be going on or this very thread may hold the lock. */
+__attribute__((destructor)) static void stop_workers(void) {
+    struct timespec deadline;
+    clock_gettime(CLOCK_REALTIME, &deadline);
+    deadline.tv_sec++;
+    if (!survives_fork || pthread_mutex_timedlock(&pool.lock, &deadline) != 0) {
+        return;
+    }
+    pool.is_stopping = true;
+    const int32_t idle = pool.jobs || pool.process != getpid() ? 0 : pool.workers;
+    pthread_cond_broadcast(&pool.job_posted);
+    pthread_mutex_unlock(&pool.lock);
+    for (int32_t i = 0; i < idle; i++) {
+        pthread_join(pool.threads[i], NULL);
+    }
+}
+
 static void start_workers(int32_t wanted) {
-    while (pool.workers < wanted && tsi_thread_start(worker_main, NULL)) {
+    pool.process = getpid();
+    while (pool.workers < wanted && !pool.is_stopping &&
+           tsi_thread_start_joinable(&pool.threads[pool.workers], worker_main, NULL)) {
         pool.workers++;
     }
 }

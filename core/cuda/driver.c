@@ -5,6 +5,8 @@
 #include <stdatomic.h>
 #include <stddef.h>
 
+#include "base/module.h"
+
 #define TEXT(name) #name
 #define SYMBOL(name) TEXT(name)
 
@@ -66,6 +68,7 @@ static int32_t load_table(tspan_error *error) {
 /* A failure is not remembered: it may have been a transient one. */
 static int32_t start(tspan_error *error) {
     TSI_TRY(load_table(error));
+    tsi_module_pin();
     const CUresult result = tsi_cu.cuInit(0);
     if (result == CUDA_ERROR_NOT_INITIALIZED) {
         tsi_error_set(error, TSPAN_DRIVER, result,

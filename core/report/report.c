@@ -1,7 +1,9 @@
 /* What `tensorspan info` prints, as text or as JSON. */
+#include <dlfcn.h>
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "base/error.h"
 #include "bridge/bridge.h"
@@ -89,7 +91,13 @@ static void put_driver(writer *out) {
     put(out, "%s", out->is_json ? "]" : "");
 }
 
-static void put_bridge(writer *out, int32_t index) {
+/* A bridge to one of Python's frameworks loads only beside an interpreter, which is no fault. */
+static bool waits_for_python(const tspan_error *error) {
+    return strstr(error->message, "it needs Python") && !dlsym(RTLD_DEFAULT, "Py_IsInitialized");
+}
+
+/* In text, a bridge that waits for Python is only added to the list `waiting`. */
+static void put_bridge(writer *out, int32_t index, writer *waiting) {
     const char *name = tspan_bridge_name_at(index);
     tspan_bridge *bridge = NULL;
     tspan_error error;
@@ -99,10 +107,15 @@ static void put_bridge(writer *out, int32_t index) {
         put_member(out, index ? ", {" : "{", "name", name);
         put_member(out, ", ", "kind", tspan_bridge_kind(bridge));
         put_member(out, ", ", "path", path);
-        put_member(out, ", ", "error", works ? NULL : error.message);
+        put_member(out, ", ", "error",
+                   works                      ? NULL
+                   : waits_for_python(&error) ? "it loads once the process runs Python"
+                                              : error.message);
         put(out, "}");
     } else if (works) {
         put(out, "  %-12s %s\n", name, path ? path : "built in");
+    } else if (waits_for_python(&error)) {
+        put(waiting, "%s%s", waiting->length ? ", " : "", name);
     } else {
         put(out, "  %-12s unavailable: %s\n", name, error.message);
     }
@@ -125,8 +138,13 @@ int32_t tspan_report(uint32_t flags, char *text, int64_t capacity, int64_t *leng
         out.is_json ? ", \"bridges\": ["
         : count     ? "bridges:\n"
                     : "bridges: none found\n");
+    char names[1024];
+    writer waiting = {names, sizeof names, 0, false};
     for (int32_t index = 0; index < count; index++) {
-        put_bridge(&out, index);
+        put_bridge(&out, index, &waiting);
+    }
+    if (waiting.length) {
+        put(&out, "  for use once the process runs Python: %s\n", names);
     }
     put(&out, "%s", out.is_json ? "]}\n" : "");
     *length = out.length;

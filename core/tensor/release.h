@@ -45,8 +45,10 @@ void tsi_retire(tspan_tensor *dead, enum tsi_progress known, bool wait);
 /* ---- collect.c ----------------------------------------------------------------------------- */
 
 /* Under the default model, glibc would allocate a thread's variables on its first release, and
- * abort if it could not. */
-#ifdef __GLIBC__
+ * abort if it could not. The static core keeps the default: this model would put all the variables
+ * of a plugin that links it in glibc's small reserve, and dlopen would fail. core/CMakeLists.txt
+ * lists the files that use such variables. */
+#if defined(__GLIBC__) && !defined(TSI_STATIC_CORE)
 #define TSI_STATIC_TLS __attribute__((tls_model("initial-exec")))
 #else
 #define TSI_STATIC_TLS

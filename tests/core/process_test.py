@@ -55,7 +55,7 @@ def test_info_as_text():
     assert "driver: CUDA 12.9" in text
     assert "cuda:1  Fake GPU 1" in text
     assert "major version 2" in text
-    assert "needs Python" in text
+    assert "once the process runs Python" in text
 
 
 def test_info_as_json_survives_any_path(tmp_path):
