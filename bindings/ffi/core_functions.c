@@ -4,7 +4,7 @@
 #include "tensorspan_arrow.h"
 #include "tensorspan_batch.h"
 #include "tensorspan_push.h"
-#include "tensorspan_share.h"
+#include "tensorspan_tree.h"
 
 #define FUNCTION(name, signature, summary)                                                         \
     { #name, signature, summary, (void (*)(void))(name) }

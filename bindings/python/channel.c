@@ -52,16 +52,16 @@ static PyObject *channel_adopt(PyObject *Py_UNUSED(type), PyObject *const *args,
 /* ---- send ---------------------------------------------------------------------------------- */
 
 typedef struct sending {
-    tspan_tensor **tensors;
-    Py_ssize_t count;
+    tsp_nodes tree;
     Py_buffer meta;
     int32_t copy;
 } sending;
 
 static int32_t try_send(void *channel, void *arguments, int64_t timeout, tspan_error *error) {
     const sending *message = arguments;
-    return tspan_channel_send(channel, message->tensors, message->count, message->meta.buf,
-                              message->meta.len, message->copy, timeout, error);
+    return tspan_channel_send_tree(channel, message->tree.nodes, message->tree.count,
+                                   message->meta.buf, message->meta.len, message->copy, 0, timeout,
+                                   error);
 }
 
 static int parse_meta(PyObject *value, Py_buffer *meta) {
@@ -72,51 +72,28 @@ static int parse_meta(PyObject *value, Py_buffer *meta) {
                                        : tsp_raise_type("meta", "bytes-like", value);
 }
 
-/* Whatever this gives, the caller releases the message's tensors. */
-static int import_tensors(PyObject *value, const tspan_request *request, sending *message) {
-    /* Any sequence would not do: a lone array is one, and would go row by row. */
-    if (!PyList_Check(value) && !PyTuple_Check(value)) {
-        return tsp_raise_type("tensors", "a list or a tuple, as in send([x])", value);
-    }
-    PyObject *objects = PySequence_Tuple(value); /* an import can run code that changes a list */
-    if (objects == NULL) {
-        return -1;
-    }
-    Py_ssize_t count = PyTuple_Size(objects);
-    message->tensors = PyMem_New(tspan_tensor *, count);
-    if (message->tensors == NULL) {
-        PyErr_NoMemory();
-    }
-    while (message->tensors != NULL && message->count < count) {
-        tspan_tensor *tensor = tsp_import(PyTuple_GetItem(objects, message->count), request);
-        if (tensor == NULL) {
-            break;
-        }
-        message->tensors[message->count++] = tensor;
-    }
-    Py_DECREF(objects);
-    return message->tensors != NULL && message->count == count ? 0 : -1;
+static int import_tree(PyObject *tree, PyObject *detach, sending *message) {
+    tspan_request request = tsp_request();
+    request.flags = TSPAN_KEEP_ENCODING; /* the snapshot mends it */
+    request.copy = message->copy == TSPAN_COPY_NEVER ? TSPAN_COPY_NEVER : TSPAN_COPY_IF_NEEDED;
+    return tsp_parse_flag(detach, TSPAN_DETACH, &request.flags) < 0
+               ? -1
+               : tsp_nodes_read(&message->tree, tree, &request);
 }
 
 static PyObject *channel_send(PyObject *self, PyObject *const *args, Py_ssize_t nargs,
                               PyObject *kwnames) {
-    enum { TENSORS, META, COPY, TIMEOUT, DETACH, COUNT };
+    enum { TREE, META, COPY, TIMEOUT, DETACH, COUNT };
     static tsp_signature signature = {
         "send", 1, 1, {"tensors", "meta", "copy", "timeout", "detach"}, {NULL}};
     PyObject *given[COUNT] = {NULL};
     sending message = {.copy = TSPAN_COPY_IF_NEEDED};
-    tspan_request request = tsp_request();
-    request.flags = TSPAN_KEEP_ENCODING; /* the snapshot mends it */
     bool sent = tsp_parse(&signature, args, nargs, kwnames, given) == 0 &&
                 tsp_parse_copy(given[COPY], &message.copy) == 0 &&
-                tsp_parse_flag(given[DETACH], TSPAN_DETACH, &request.flags) == 0 &&
                 parse_meta(given[META], &message.meta) == 0 &&
-                import_tensors(given[TENSORS], &request, &message) == 0 &&
+                import_tree(given[TREE], given[DETACH], &message) == 0 &&
                 tsp_endpoint_call(self, given[TIMEOUT], try_send, &message, NULL) == 0;
-    while (message.count > 0) {
-        tsp_release(message.tensors[--message.count]);
-    }
-    PyMem_Free(message.tensors);
+    tsp_nodes_free(&message.tree);
     PyBuffer_Release(&message.meta);
     return sent ? Py_NewRef(Py_None) : NULL;
 }
@@ -133,22 +110,6 @@ static int32_t try_recv(void *channel, void *arguments, int64_t timeout, tspan_e
     return tspan_channel_recv(channel, &call->request, timeout, &call->message, error);
 }
 
-static PyObject *tensors_of(const receiving *call) {
-    Py_ssize_t count = (Py_ssize_t)tspan_message_count(call->message);
-    PyObject *list = PyList_New(count);
-    for (Py_ssize_t index = 0; list != NULL && index < count; index++) {
-        tspan_tensor *tensor;
-        tspan_error error;
-        PyObject *item = tspan_message_tensor(call->message, index, &tensor, &error) == TSPAN_OK
-                             ? tsp_tensor_wrap_result(tensor, &call->request)
-                             : tsp_raise(&error);
-        if (item == NULL || PyList_SetItem(list, index, item) < 0) {
-            Py_CLEAR(list);
-        }
-    }
-    return list;
-}
-
 static PyObject *channel_recv(PyObject *self, PyObject *const *args, Py_ssize_t nargs,
                               PyObject *kwnames) {
     enum { TIMEOUT, STREAM, COUNT };
@@ -163,7 +124,8 @@ static PyObject *channel_recv(PyObject *self, PyObject *const *args, Py_ssize_t 
         tsp_request_abandon(&call.request);
         return NULL;
     }
-    PyObject *result = Py_BuildValue("(Ny#)", tensors_of(&call), tspan_message_meta(call.message),
+    PyObject *result = Py_BuildValue("(Ny#)", tsp_nodes_build(call.message, &call.request),
+                                     tspan_message_meta(call.message),
                                      (Py_ssize_t)tspan_message_meta_size(call.message));
     tspan_message_release(call.message);
     return result;
@@ -217,13 +179,14 @@ static PyMethodDef channel_methods[] = {
      "An end over a connected SOCK_SEQPACKET Unix socket, which it takes and will close."},
     {"send", TSP_FASTCALL(channel_send),
      "send($self, /, tensors, *, meta=b'', copy=None, timeout=None, detach=False)\n--\n\n"
-     "Send a list of any frameworks' tensors, and some bytes, as one message.\n\n"
+     "Send a list or a tree of any frameworks' tensors, and some bytes, as one message.\n\n"
+     "A tree nests dicts, lists, tuples and dataclasses, and may hold numbers, strings and None.\n"
      "A shared tensor goes as it is, so both sides see each other's writes; any other goes as a\n"
      "snapshot. copy=True always takes one, and copy=False refuses to. Blocks while the channel\n"
      "is full. After TimeoutError or BrokenPipeError nothing was sent."},
     {"recv", TSP_FASTCALL(channel_recv),
      "recv($self, /, timeout=None, *, stream=None)\n--\n\n"
-     "The next message, as (list of Tensor, bytes). `stream` is where you will use GPU tensors.\n\n"
+     "The next message, as (list or tree, bytes). `stream` is where you will use GPU tensors.\n\n"
      "Raises TimeoutError, or EOFError once the peer is gone and all is read."},
     {"empty", TSP_FASTCALL(channel_empty),
      "empty($self, /, shape, dtype, device='cpu', *, stream=None)\n--\n\n"

@@ -6,7 +6,7 @@
 
 #include <structmember.h>
 
-#include "tensorspan_share.h"
+#include "tensorspan_tree.h"
 
 /* ---- endpoint.c ---------------------------------------------------------------------------- */
 
@@ -47,6 +47,23 @@ PyObject *tsp_endpoint_fileno(PyObject *object, PyObject *unused);
 PyObject *tsp_endpoint_close(PyObject *object, PyObject *unused);
 PyObject *tsp_endpoint_enter(PyObject *object, PyObject *unused);
 extern PyMemberDef tsp_endpoint_members[];
+
+/* ---- nodes.c ------------------------------------------------------------------------------- */
+
+/* A tree to send. It owns its tensors, and `kept` holds all else that the nodes point into. */
+typedef struct tsp_nodes {
+    tspan_node *nodes;
+    int64_t count;
+    int64_t capacity;
+    PyObject *kept;
+} tsp_nodes;
+
+/* Imports a tree into `out`, which arrives zeroed. Whatever this gives, the caller frees `out`. */
+int tsp_nodes_read(tsp_nodes *out, PyObject *tree, const tspan_request *request);
+void tsp_nodes_free(tsp_nodes *nodes);
+
+/* A message's tree. `request` is the one that it was received with. */
+PyObject *tsp_nodes_build(const tspan_message *message, const tspan_request *request);
 
 /* ---- channel.c and listener.c -------------------------------------------------------------- */
 

@@ -32,10 +32,11 @@ int32_t tspan_tensor_to_fd(tspan_tensor *source, int32_t *fd, void *description,
     if (!description || !description_size) {
         return tsi_fail_null(error, description ? "description_size" : "description");
     }
+    const tsi_contents contents = {.tensors = &source, .count = 1, .copy = TSPAN_COPY_NEVER};
     tsi_outgoing outgoing;
-    int32_t status = tsi_outgoing_plan(&outgoing, &source, 1, 0, TSPAN_COPY_NEVER, error);
+    int32_t status = tsi_outgoing_plan(&outgoing, &contents, error);
     if (status == TSPAN_OK) {
-        status = tsi_outgoing_pack(&outgoing, NULL, NULL, error);
+        status = tsi_outgoing_pack(&outgoing, NULL, error);
     }
     if (status == TSPAN_OK) {
         status = descriptor_of(&outgoing, fd, error);
@@ -57,7 +58,7 @@ int32_t tspan_tensor_from_fd(int32_t fd, const void *description, int64_t descri
     tsi_incoming incoming = {.fds = &fd};
     const tsi_wire_header *header = &incoming.header;
     TSI_TRY(tsi_wire_read_header(description, description_size, &incoming.header, error));
-    if (header->flags || header->tensor_count != 1 || header->meta_size ||
+    if (header->flags || header->tensor_count != 1 || header->meta_size || header->tree_size ||
         description_size > TSPAN_DESCRIPTION_SIZE) {
         return tsi_wire_fail(error, "it is not the description of one tensor");
     }

@@ -5,15 +5,53 @@
 #include "base/error.h"
 #include "share/message.h"
 
-tspan_message *tsi_message_create(int64_t capacity, const void *meta, int64_t meta_size) {
-    const size_t meta_at = sizeof(tspan_message) + (size_t)capacity * sizeof(tspan_tensor *);
-    tspan_message *message = malloc(meta_at + (size_t)meta_size);
-    if (message) {
-        message->count = 0;
-        message->meta_size = meta_size;
-        message->meta = memcpy((char *)message + meta_at, meta, (size_t)meta_size);
+static void describe_list(tspan_node *nodes, int64_t count) {
+    nodes[0] = (tspan_node){.kind = TSPAN_NODE_LIST, .integer = count};
+    for (int64_t index = 0; index < count; index++) {
+        nodes[1 + index] = (tspan_node){.kind = TSPAN_NODE_TENSOR, .integer = index};
+    }
+}
+
+tspan_message *tsi_message_create(const tsi_wire_header *header, const tsi_wire_body *body) {
+    const int64_t node_count = header->tree_size ? body->node_count : 1 + header->tensor_count;
+    const size_t nodes_at = (size_t)tsi_round_up(
+        (int64_t)(sizeof(tspan_message) + header->tensor_count * sizeof(tspan_tensor *)), 8);
+    const size_t meta_at = nodes_at + (size_t)node_count * sizeof(tspan_node);
+    char *block = malloc(meta_at + (size_t)(header->meta_size + header->tree_size));
+    if (!block) {
+        return NULL;
+    }
+    tspan_message *message = (void *)block;
+    *message = (tspan_message){
+        .meta_size = header->meta_size,
+        .meta = memcpy(block + meta_at, body->meta, (size_t)header->meta_size),
+        .node_count = node_count,
+        .nodes = (void *)(block + nodes_at),
+    };
+    if (header->tree_size) {
+        tsi_tree_read(
+            memcpy(message->meta + header->meta_size, body->tree, (size_t)header->tree_size),
+            header->tree_size, message->nodes);
+    } else {
+        describe_list(message->nodes, header->tensor_count);
     }
     return message;
+}
+
+void tsi_message_link(tspan_message *message) {
+    for (tspan_node *node = message->nodes; node < message->nodes + message->node_count; node++) {
+        if (node->kind == TSPAN_NODE_TENSOR) {
+            node->tensor = message->tensors[node->integer];
+        }
+    }
+}
+
+const tspan_node *tspan_message_nodes(const tspan_message *message) {
+    return message ? message->nodes : NULL;
+}
+
+int64_t tspan_message_node_count(const tspan_message *message) {
+    return message ? message->node_count : 0;
 }
 
 int64_t tspan_message_count(const tspan_message *message) {

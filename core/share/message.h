@@ -3,9 +3,22 @@
 #define TSI_SHARE_MESSAGE_H
 
 #include "share/recycle.h"
-#include "tensorspan_share.h"
+#include "share/table.h"
+#include "share/tree.h"
 
-/* ---- plan.c and pack.c ---- */
+/* ---- plan.c, ties.c and pack.c ---- */
+
+/* What a caller sends. All of it is borrowed. */
+typedef struct tsi_contents {
+    tspan_tensor *const *tensors; /* with a tree, one for each of its tensor nodes */
+    int64_t count;
+    const tspan_node *nodes; /* a checked tree, or NULL for a plain list */
+    int64_t node_count;
+    const void *meta;
+    int64_t meta_size;
+    int32_t copy;
+    uint32_t flags; /* of tspan_channel_send_tree */
+} tsi_contents;
 
 /* A segment of the message. */
 typedef struct tsi_part {
@@ -14,21 +27,24 @@ typedef struct tsi_part {
     tsi_stream_ref ref; /* its GPU, and the stream on which snapshots are taken */
     int64_t used;       /* bytes of snapshots; 0 for any other part */
     int32_t shares;     /* snapshots in it */
-    bool open;          /* more may join them */
+    int32_t size_class;
+    int32_t next_open; /* in the planner's list of the parts that more snapshots may join */
 } tsi_part;
 
 typedef struct tsi_location {
-    int32_t part; /* or TSI_WIRE_INLINE */
+    int32_t part;   /* or TSI_WIRE_INLINE */
+    int32_t record; /* its index among the message's tensor records */
+    int32_t first;  /* the first tensor that is one with it; mostly its own index */
+    bool repeated;  /* a later tensor is one with it */
     bool as_it_is;
     int64_t offset;
 } tsi_location;
 
 typedef struct tsi_outgoing {
-    tspan_tensor *const *tensors;
+    const tsi_contents *contents;
     tsi_location *places;
     tsi_part *parts;
     int64_t items_size;
-    int32_t own_parts; /* that hold one snapshot each */
     tsi_wire_header header;
 
     char *packet; /* room for the header, then the body */
@@ -38,15 +54,21 @@ typedef struct tsi_outgoing {
 
 #define TSI_OUTGOING_OWN_FDS 2
 
+static inline bool tsi_outgoing_has_record(const tsi_outgoing *outgoing, int32_t index) {
+    return !outgoing->contents->nodes || outgoing->places[index].first == index;
+}
+
+/* Starts each tensor's place, with `first` and `repeated`. The table is empty. */
+void tsi_ties_find(tspan_tensor *const *tensors, int32_t count, tsi_table table,
+                   tsi_location *places);
+
 /* Decides where each tensor goes, and fills in the header's counts, sizes and cost. It takes no
  * snapshot yet. Whatever it gives, the caller frees the message. */
-int32_t tsi_outgoing_plan(tsi_outgoing *outgoing, tspan_tensor *const *tensors, int64_t count,
-                          int64_t meta_size, int32_t copy, tspan_error *error);
+int32_t tsi_outgoing_plan(tsi_outgoing *outgoing, const tsi_contents *contents, tspan_error *error);
 
 /* Takes the snapshots, waits for all pending work, writes the body and lends the segments. `pool`
  * may be NULL if the plan allowed no copy. */
-int32_t tsi_outgoing_pack(tsi_outgoing *outgoing, tsi_pool *pool, const void *meta,
-                          tspan_error *error);
+int32_t tsi_outgoing_pack(tsi_outgoing *outgoing, tsi_pool *pool, tspan_error *error);
 
 /* Takes back the loans of a packed message that was not sent. */
 void tsi_outgoing_recall(const tsi_outgoing *outgoing, const tsi_pool *pool);
@@ -69,14 +91,20 @@ int32_t tsi_unpack(const tsi_incoming *incoming, const tspan_request *request,
 
 /* ---- message.c ---- */
 
+/* One block, which also holds the nodes, the tree's bytes and the metadata. */
 struct tspan_message {
     int64_t count;
     int64_t meta_size;
     char *meta;
+    int64_t node_count;
+    tspan_node *nodes;
     tspan_tensor *tensors[];
 };
 
-/* A message with a copy of the metadata, and room for `capacity` tensors. NULL if out of memory. */
-tspan_message *tsi_message_create(int64_t capacity, const void *meta, int64_t meta_size);
+/* A message with room for its tensors, but none yet. NULL if out of memory. */
+tspan_message *tsi_message_create(const tsi_wire_header *header, const tsi_wire_body *body);
+
+/* Points the nodes at the tensors, once those are all there. */
+void tsi_message_link(tspan_message *message);
 
 #endif

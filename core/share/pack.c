@@ -33,22 +33,6 @@ static int32_t snapshot(tspan_tensor *source, void *data, int32_t device_type, t
     return status;
 }
 
-static int32_t fill_part(const tsi_outgoing *outgoing, int32_t index, tspan_error *error) {
-    const tsi_part *part = &outgoing->parts[index];
-    if (part->device_type == TSPAN_CUDA && part->shares > 1) {
-        /* For the gaps between them, which in new GPU memory could hold anything. */
-        TSI_TRY(tsi_segment_clear(part->segment, 0, part->used, part->ref.stream, error));
-    }
-    for (uint32_t tensor = 0; tensor < outgoing->header.tensor_count; tensor++) {
-        const tsi_location *place = &outgoing->places[tensor];
-        if (place->part == index) {
-            TSI_TRY(snapshot(outgoing->tensors[tensor], part->segment->base + place->offset,
-                             part->device_type, part->ref, error));
-        }
-    }
-    return TSPAN_OK;
-}
-
 static int32_t take_segment(tsi_pool *pool, tsi_part *part, tspan_error *error) {
     int32_t status;
     int failures = 0;
@@ -60,11 +44,23 @@ static int32_t take_segment(tsi_pool *pool, tsi_part *part, tspan_error *error) 
 }
 
 static int32_t start_snapshots(tsi_outgoing *outgoing, tsi_pool *pool, tspan_error *error) {
-    for (int32_t index = 0; index < (int32_t)outgoing->header.segment_count; index++) {
+    for (uint32_t index = 0; index < outgoing->header.segment_count; index++) {
         tsi_part *part = &outgoing->parts[index];
         if (part->used > 0) {
             TSI_TRY(take_segment(pool, part, error));
-            TSI_TRY(fill_part(outgoing, index, error));
+        }
+        if (part->device_type == TSPAN_CUDA && part->shares > 1) {
+            /* For the gaps between them, which in new GPU memory could hold anything. */
+            TSI_TRY(tsi_segment_clear(part->segment, 0, part->used, part->ref.stream, error));
+        }
+    }
+    for (int32_t index = 0; index < outgoing->contents->count; index++) {
+        const tsi_location *place = &outgoing->places[index];
+        const tsi_part *part = place->part >= 0 ? &outgoing->parts[place->part] : NULL;
+        if (place->first == index && part && part->used > 0) {
+            TSI_TRY(snapshot(outgoing->contents->tensors[index],
+                             part->segment->base + place->offset, part->device_type, part->ref,
+                             error));
         }
     }
     return TSPAN_OK;
@@ -90,8 +86,8 @@ static int32_t take_snapshots(tsi_outgoing *outgoing, tsi_pool *pool, tspan_erro
 /* Waits for the tensors that go as they are. The others are only asked after, so that a graph
  * capture is refused before a copy has gone into the graph. */
 static int32_t await_sources(const tsi_outgoing *outgoing, tspan_error *error) {
-    for (uint32_t index = 0; index < outgoing->header.tensor_count; index++) {
-        const tspan_tensor *tensor = outgoing->tensors[index];
+    for (int32_t index = 0; index < outgoing->contents->count; index++) {
+        const tspan_tensor *tensor = outgoing->contents->tensors[index];
         bool idle;
         if (tensor->info.count > 0 && tsi_stream_is_cuda(tensor->info.stream)) {
             TSI_TRY(outgoing->places[index].as_it_is
@@ -140,27 +136,44 @@ static char *write_tensor(char *at, const tspan_info *info, const tsi_location *
     return at + tsi_wire_tensor_size(info->ndim, place->as_it_is);
 }
 
-static int32_t write_tensors(const tsi_outgoing *outgoing, const void *meta, tspan_error *error) {
+static void write_tree(const tsi_outgoing *outgoing, char *at) {
+    const tsi_contents *contents = outgoing->contents;
+    const tsi_location *place = outgoing->places;
+    for (int64_t index = 0; index < contents->node_count; index++) {
+        tspan_node node = contents->nodes[index];
+        if (node.kind == TSPAN_NODE_TENSOR) {
+            node.integer = place++->record;
+        }
+        at = tsi_node_write(at, &node);
+    }
+}
+
+/* All of the body that follows the segments. */
+static int32_t write_contents(const tsi_outgoing *outgoing, tspan_error *error) {
     const tsi_wire_header *header = &outgoing->header;
+    const tsi_contents *contents = outgoing->contents;
     char *at = (char *)(records_of(outgoing) + header->segment_count);
     char *items = (char *)records_of(outgoing) + header->body_size - outgoing->items_size;
-    for (uint32_t index = 0; index < header->tensor_count; index++) {
-        tspan_tensor *tensor = outgoing->tensors[index];
+    for (int32_t index = 0; index < contents->count; index++) {
+        tspan_tensor *tensor = contents->tensors[index];
         const tsi_location *place = &outgoing->places[index];
+        if (!tsi_outgoing_has_record(outgoing, index)) {
+            continue;
+        }
         at = write_tensor(at, &tensor->info, place);
         if (place->part == TSI_WIRE_INLINE && tensor->info.count > 0) {
             TSI_TRY(snapshot(tensor, items + place->offset, TSPAN_CPU,
                              (tsi_stream_ref){.stream = TSPAN_STREAM_HOST}, error));
         }
     }
+    write_tree(outgoing, at);
     if (header->meta_size > 0) {
-        memcpy(at, meta, (size_t)header->meta_size);
+        memcpy(at + tsi_round_up(header->tree_size, 8), contents->meta, (size_t)header->meta_size);
     }
     return TSPAN_OK;
 }
 
-int32_t tsi_outgoing_pack(tsi_outgoing *outgoing, tsi_pool *pool, const void *meta,
-                          tspan_error *error) {
+int32_t tsi_outgoing_pack(tsi_outgoing *outgoing, tsi_pool *pool, tspan_error *error) {
     outgoing->packet = calloc(1, sizeof(tsi_wire_header) + (size_t)outgoing->header.body_size);
     if (!outgoing->packet) {
         return tsi_fail_memory(error, "a message");
@@ -168,7 +181,7 @@ int32_t tsi_outgoing_pack(tsi_outgoing *outgoing, tsi_pool *pool, const void *me
     TSI_TRY(await_sources(outgoing, error));
     TSI_TRY(take_snapshots(outgoing, pool, error));
     TSI_TRY(write_segments(outgoing, error));
-    TSI_TRY(write_tensors(outgoing, meta, error));
+    TSI_TRY(write_contents(outgoing, error));
 
     tsi_share_lock();
     for (uint32_t index = 0; index < outgoing->header.segment_count; index++) {

@@ -1,5 +1,7 @@
-/* Where each tensor of a message goes: as it is, inline, or in a segment of snapshots. */
+/* Where each tensor of a message goes: as it is, inline, or in a segment of snapshots. It takes
+ * time in proportion to the number of tensors. */
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "base/error.h"
@@ -12,10 +14,26 @@
 #define INLINE_MESSAGE_BYTES 49152
 
 /* A large snapshot gets a segment of its own, so that it is freed, and can be passed on, by itself.
- * The rest are packed together, which bounds the descriptors that a message needs. */
+ */
 #define OWN_CPU_BYTES 65536
 #define OWN_GPU_BYTES (1 << 20)
 #define MOST_OWN_PARTS 16
+
+/* The rest are packed together, which bounds the descriptors that a message needs. A receiver that
+ * keeps one of them keeps their whole segment. So only snapshots of one size class share a segment,
+ * and it is full at a fraction of the message's bytes, or at a floor if that is more. */
+#define PACKED_FRACTION 16
+#define PACKED_CPU_FLOOR (1 << 20)
+#define PACKED_GPU_FLOOR (2 << 20)
+
+typedef struct planner {
+    tsi_outgoing *outgoing;
+    tsi_table shared_parts; /* by the address of their tsi_segment */
+    int32_t open_parts;     /* the first that more snapshots may join, or -1 */
+    int32_t own_parts;      /* that hold one snapshot each */
+    int32_t records;
+    int64_t packed_limit;
+} planner;
 
 static int32_t part_add(tsi_outgoing *outgoing, tsi_part part) {
     outgoing->parts[outgoing->header.segment_count] = part;
@@ -23,138 +41,256 @@ static int32_t part_add(tsi_outgoing *outgoing, tsi_part part) {
 }
 
 /* Takes the reference to `segment`. */
-static tsi_location place_as_it_is(tsi_outgoing *outgoing, const tspan_info *info,
-                                   tsi_segment *segment) {
-    tsi_location place = {(int32_t)outgoing->header.segment_count - 1, true,
-                          (char *)info->data - segment->base};
-    while (place.part >= 0 && outgoing->parts[place.part].segment != segment) {
-        place.part--;
+static void place_as_it_is(planner *plan, const tspan_info *info, tsi_segment *segment,
+                           tsi_location *place) {
+    int32_t *slot = tsi_table_start(plan->shared_parts, tsi_hash(0, (uintptr_t)segment));
+    while (*slot >= 0 && plan->outgoing->parts[*slot].segment != segment) {
+        slot = tsi_table_next(plan->shared_parts, slot);
     }
-    if (place.part >= 0) {
+    place->as_it_is = true;
+    place->offset = (char *)info->data - segment->base;
+    if (*slot >= 0) {
         tsi_segment_release(segment);
     } else {
-        place.part = part_add(outgoing, (tsi_part){.segment = segment});
+        *slot = part_add(plan->outgoing, (tsi_part){.segment = segment});
     }
-    return place;
+    place->part = *slot;
 }
 
-static int32_t part_for_snapshot(tsi_outgoing *outgoing, const tspan_info *info) {
+/* Sizes within a factor of four, but all that are small have one class, and 0 has its own. */
+static int32_t size_class(int64_t nbytes, bool on_host) {
+    int32_t found = nbytes > 0;
+    for (int64_t limit = on_host ? OWN_CPU_BYTES / 2 : OWN_GPU_BYTES / 2; nbytes > limit;
+         limit *= 4) {
+        found++;
+    }
+    return found;
+}
+
+/* The open part of this kind if it has room, else a new one in its place. */
+static int32_t packed_part(planner *plan, tsi_part wanted, int64_t nbytes) {
+    tsi_part *parts = plan->outgoing->parts;
+    int32_t *link = &plan->open_parts;
+    while (*link >= 0 && (parts[*link].device_type != wanted.device_type ||
+                          parts[*link].ref.device_id != wanted.ref.device_id ||
+                          parts[*link].size_class != wanted.size_class)) {
+        link = &parts[*link].next_open;
+    }
+    const int64_t floor = wanted.device_type == TSPAN_CPU ? PACKED_CPU_FLOOR : PACKED_GPU_FLOOR;
+    if (*link < 0 ||
+        (parts[*link].used + nbytes > floor && parts[*link].used >= plan->packed_limit)) {
+        wanted.next_open = *link < 0 ? -1 : parts[*link].next_open;
+        *link = part_add(plan->outgoing, wanted);
+    }
+    return *link;
+}
+
+static int32_t part_for_snapshot(planner *plan, const tspan_info *info) {
     const bool on_host = tsi_is_host(info->device_type);
-    tsi_part part = {.device_type = TSPAN_CPU, .ref = {.stream = TSPAN_STREAM_HOST}};
+    tsi_part part = {.device_type = TSPAN_CPU,
+                     .ref = {.stream = TSPAN_STREAM_HOST},
+                     .size_class = size_class(info->nbytes, on_host)};
     if (!on_host) {
         part.device_type = TSPAN_CUDA;
         part.ref.device_id = info->device_id;
         part.ref.stream = tsi_stream_is_cuda(info->stream) ? info->stream : TSPAN_STREAM_LEGACY;
     }
-    if (info->nbytes == 0) {
-        return part_add(outgoing, part);
-    }
     if (info->nbytes >= (on_host ? OWN_CPU_BYTES : OWN_GPU_BYTES) &&
-        outgoing->own_parts < MOST_OWN_PARTS) {
-        outgoing->own_parts++;
-        return part_add(outgoing, part);
+        plan->own_parts < MOST_OWN_PARTS) {
+        plan->own_parts++;
+        return part_add(plan->outgoing, part);
     }
-    for (int32_t index = 0; index < (int32_t)outgoing->header.segment_count; index++) {
-        const tsi_part *other = &outgoing->parts[index];
-        if (other->open && other->device_type == part.device_type &&
-            other->ref.device_id == part.ref.device_id) {
-            return index;
-        }
-    }
-    part.open = true;
-    return part_add(outgoing, part);
+    return packed_part(plan, part, info->nbytes);
 }
 
-static tsi_location place_snapshot(tsi_outgoing *outgoing, const tspan_info *info) {
-    if (tsi_is_host(info->device_type) && info->nbytes <= INLINE_TENSOR_BYTES &&
-        outgoing->items_size + info->nbytes <= INLINE_MESSAGE_BYTES) {
-        const tsi_location place = {TSI_WIRE_INLINE, false, outgoing->items_size};
+/* Two records cannot name the same inline items, so a tie without a tree needs a segment. */
+static bool fits_inline(const tsi_outgoing *outgoing, const tspan_info *info, bool repeated) {
+    return tsi_is_host(info->device_type) && info->nbytes <= INLINE_TENSOR_BYTES &&
+           outgoing->items_size + info->nbytes <= INLINE_MESSAGE_BYTES &&
+           (!repeated || outgoing->contents->nodes);
+}
+
+static void place_snapshot(planner *plan, const tspan_info *info, tsi_location *place) {
+    tsi_outgoing *outgoing = plan->outgoing;
+    if (fits_inline(outgoing, info, place->repeated && info->count > 0)) {
+        place->part = TSI_WIRE_INLINE;
+        place->offset = outgoing->items_size;
         outgoing->items_size += tsi_round_up(info->nbytes, 8);
-        return place;
+        return;
     }
-    const int32_t index = part_for_snapshot(outgoing, info);
-    tsi_part *part = &outgoing->parts[index];
-    const int64_t offset = tsi_round_up(part->used, TSI_ALIGNMENT);
-    part->used = offset + info->nbytes;
-    part->shares++;
-    return (tsi_location){index, false, offset};
+    place->part = part_for_snapshot(plan, info);
+    tsi_part *part = &outgoing->parts[place->part];
+    place->offset = tsi_round_up(part->used, TSI_ALIGNMENT);
+    part->used = place->offset + info->nbytes;
+    part->shares += info->nbytes > 0;
 }
 
-static int32_t refuse(const tspan_info *info, int64_t index, tspan_error *error) {
-    return tsi_fail(error, TSPAN_REFUSED,
-                    "tensor %" PRId64 " %s, so another process cannot map it; allocate it with "
-                    "shared=True (TSPAN_NEED_SHARED in C), or, on a channel, " TSI_ALLOW_A_COPY,
-                    index,
-                    info->flags & TSI_ENCODING ? "is byte-swapped, or lazily conjugated or negated"
-                                               : "is not in shared memory");
+static tsi_path name_of(const tsi_contents *contents, int32_t index) {
+    tsi_path name;
+    if (!contents->nodes) {
+        snprintf(name.text, sizeof name.text, "tensor %d",
+                 index + (contents->flags & TSPAN_COUNT_FROM_ONE ? 1 : 0));
+        return name;
+    }
+    int64_t node = -1;
+    for (int32_t seen = -1; seen < index;) {
+        seen += contents->nodes[++node].kind == TSPAN_NODE_TENSOR;
+    }
+    snprintf(name.text, sizeof name.text, "tree%.250s",
+             tsi_tree_path(contents->nodes, node, contents->flags).text);
+    return name;
 }
 
-static int32_t place(tsi_outgoing *outgoing, int64_t index, int32_t copy, tspan_error *error) {
-    const tspan_tensor *tensor = outgoing->tensors[index];
-    if (!tensor) {
-        return tsi_fail(error, TSPAN_INVALID, "tensor %" PRId64 " is NULL", index);
-    }
+static int32_t refuse(const tsi_contents *contents, int32_t index, tspan_error *error) {
+    const bool encoded = contents->tensors[index]->info.flags & TSI_ENCODING;
+    return tsi_refuse(error, encoded ? TSPAN_REASON_ENCODING : TSPAN_REASON_NOT_SHARED,
+                      "%s %s, so another process cannot map it; allocate it with shared=True "
+                      "(TSPAN_NEED_SHARED in C), or, on a channel, " TSI_ALLOW_A_COPY,
+                      name_of(contents, index).text,
+                      encoded ? "is byte-swapped, or lazily conjugated or negated"
+                              : "is not in shared memory");
+}
+
+static int32_t place_first(planner *plan, int32_t index, tspan_error *error) {
+    const tsi_contents *contents = plan->outgoing->contents;
+    const tspan_tensor *tensor = contents->tensors[index];
     const tspan_info *info = &tensor->info;
-    const bool may_share = copy != TSPAN_COPY_ALWAYS && !(info->flags & TSI_ENCODING);
+    tsi_location *place = &plan->outgoing->places[index];
+    const bool may_share = contents->copy != TSPAN_COPY_ALWAYS && !(info->flags & TSI_ENCODING);
     tsi_segment *segment = may_share ? tsi_segment_of(tensor) : NULL;
-    const bool huge = info->nbytes > TSI_MAX_SEGMENT_SIZE; /* as a broadcast can be */
+    int64_t *cost = &plan->outgoing->header.cost;
+    const int64_t affordable = TSI_MAX_SEGMENT_SIZE - *cost; /* a broadcast can be larger */
     if (segment) {
-        outgoing->places[index] = place_as_it_is(outgoing, info, segment);
-    } else if (copy == TSPAN_COPY_NEVER && info->count > 0) {
-        return refuse(info, index, error);
-    } else if (huge) {
-        return tsi_fail_memory(error, "a snapshot");
+        place_as_it_is(plan, info, segment, place);
+    } else if (contents->copy == TSPAN_COPY_NEVER && info->count > 0) {
+        return refuse(contents, index, error);
+    } else if (info->nbytes > affordable) {
+        return tsi_fail(error, TSPAN_NO_MEMORY, "out of memory for a snapshot of %s",
+                        name_of(contents, index).text);
     } else {
-        outgoing->places[index] = place_snapshot(outgoing, info);
+        place_snapshot(plan, info, place);
     }
-    outgoing->header.cost += huge ? TSI_MAX_SEGMENT_SIZE : info->nbytes;
-    outgoing->header.body_size += tsi_wire_tensor_size(info->ndim, segment != NULL);
+    *cost += info->nbytes < affordable ? info->nbytes : affordable;
     return TSPAN_OK;
 }
 
-static int32_t check_limits(int64_t count, int64_t meta_size, int32_t copy, tspan_error *error) {
-    if (count < 0 || count > TSPAN_MAX_TENSORS) {
-        return tsi_fail(error, TSPAN_INVALID,
-                        "a message holds 0 to %d tensors, not %" PRId64 "; send several messages",
-                        TSPAN_MAX_TENSORS, count);
+/* A tree names a tied tensor's one record again. A plain list needs a record for each item, so the
+ * later ones point at the same memory. */
+static int32_t place(planner *plan, int32_t index, tspan_error *error) {
+    tsi_outgoing *outgoing = plan->outgoing;
+    tsi_location *place = &outgoing->places[index];
+    const tspan_info *info = &outgoing->contents->tensors[index]->info;
+    if (place->first != index && (outgoing->contents->nodes || info->count > 0)) {
+        *place = outgoing->places[place->first];
+    } else {
+        TSI_TRY(place_first(plan, index, error));
     }
-    if (meta_size < 0 || meta_size > TSPAN_MAX_META_SIZE) {
+    if (tsi_outgoing_has_record(outgoing, index)) {
+        place->record = plan->records++;
+        outgoing->header.body_size += tsi_wire_tensor_size(info->ndim, place->as_it_is);
+    }
+    return TSPAN_OK;
+}
+
+static int32_t check_contents(const tsi_contents *contents, tspan_error *error) {
+    if (contents->count < 0 || (!contents->nodes && contents->count > TSPAN_MAX_TENSORS)) {
+        return tsi_fail(error, TSPAN_INVALID,
+                        "a list holds 0 to %d tensors, not %" PRId64
+                        "; send several messages, or a tree",
+                        TSPAN_MAX_TENSORS, contents->count);
+    }
+    if (contents->meta_size < 0 || contents->meta_size > TSPAN_MAX_META_SIZE) {
         return tsi_fail(error, TSPAN_INVALID,
                         "a message holds 0 to %d bytes of metadata, not %" PRId64
                         "; send more than that as a uint8 tensor",
-                        TSPAN_MAX_META_SIZE, meta_size);
+                        TSPAN_MAX_META_SIZE, contents->meta_size);
     }
+    const int32_t copy = contents->copy;
     if (copy != TSPAN_COPY_NEVER && copy != TSPAN_COPY_IF_NEEDED && copy != TSPAN_COPY_ALWAYS) {
         return tsi_fail(error, TSPAN_INVALID, "`copy` is %d, which is no TSPAN_COPY_*", copy);
+    }
+    for (int64_t index = 0; index < contents->count; index++) {
+        if (!contents->tensors[index]) {
+            return tsi_fail(error, TSPAN_INVALID, "tensor %" PRId64 " is NULL", index);
+        }
     }
     return TSPAN_OK;
 }
 
-int32_t tsi_outgoing_plan(tsi_outgoing *outgoing, tspan_tensor *const *tensors, int64_t count,
-                          int64_t meta_size, int32_t copy, tspan_error *error) {
-    *outgoing = (tsi_outgoing){.tensors = tensors};
-    TSI_TRY(check_limits(count, meta_size, copy, error));
-    outgoing->parts =
-        malloc((size_t)count * (sizeof(tsi_part) + sizeof(tsi_location) + sizeof(int)) +
-               TSI_OUTGOING_OWN_FDS * sizeof(int));
+/* One block holds the parts, the places, the descriptors and the table. */
+static int32_t allocate(tsi_outgoing *outgoing, tsi_table *table, tspan_error *error) {
+    const size_t count = (size_t)outgoing->contents->count;
+    table->size = tsi_table_size(count);
+    outgoing->parts = malloc(count * (sizeof(tsi_part) + sizeof(tsi_location)) +
+                             (TSI_OUTGOING_OWN_FDS + count + table->size) * sizeof(int32_t));
     if (!outgoing->parts) {
         return tsi_fail_memory(error, "a message");
     }
     outgoing->places = (tsi_location *)(outgoing->parts + count);
     outgoing->fds = (int *)(outgoing->places + count);
-
-    tsi_wire_header *header = &outgoing->header;
-    *header = (tsi_wire_header){.magic = TSI_WIRE_MAGIC,
-                                .version = TSI_WIRE_VERSION,
-                                .tensor_count = (uint32_t)count,
-                                .meta_size = meta_size,
-                                .cost = meta_size};
-    for (int64_t index = 0; index < count; index++) {
-        TSI_TRY(place(outgoing, index, copy, error));
-    }
-    header->body_size += (int64_t)(header->segment_count * sizeof(tsi_wire_segment)) +
-                         tsi_round_up(meta_size, 8) + outgoing->items_size;
+    table->slots = outgoing->fds + TSI_OUTGOING_OWN_FDS + count;
     return TSPAN_OK;
+}
+
+static int32_t place_all(tsi_outgoing *outgoing, tsi_table table, tspan_error *error) {
+    const tsi_contents *contents = outgoing->contents;
+    const int32_t count = (int32_t)contents->count;
+    tsi_table_clear(table);
+    tsi_ties_find(contents->tensors, count, table, outgoing->places);
+    tsi_table_clear(table);
+
+    planner plan = {.outgoing = outgoing, .shared_parts = table, .open_parts = -1};
+    for (int32_t index = 0; index < count; index++) {
+        const int64_t nbytes = contents->tensors[index]->info.nbytes;
+        if (outgoing->places[index].first == index && nbytes <= TSI_MAX_SEGMENT_SIZE) {
+            plan.packed_limit += nbytes / PACKED_FRACTION;
+        }
+    }
+    for (int32_t index = 0; index < count; index++) {
+        TSI_TRY(place(&plan, index, error));
+    }
+    outgoing->header.tensor_count = (uint32_t)plan.records;
+    return TSPAN_OK;
+}
+
+static int32_t finish_header(tsi_outgoing *outgoing, tspan_error *error) {
+    const tsi_contents *contents = outgoing->contents;
+    tsi_wire_header *header = &outgoing->header;
+    for (int64_t index = 0; contents->nodes && index < contents->node_count; index++) {
+        header->tree_size += tsi_node_size(&contents->nodes[index]);
+    }
+    header->version = contents->nodes ? 2 : header->version;
+    header->cost += header->tree_size;
+    header->body_size += (int64_t)(header->segment_count * sizeof(tsi_wire_segment)) +
+                         tsi_round_up(header->tree_size, 8) + tsi_round_up(header->meta_size, 8) +
+                         outgoing->items_size;
+    if (header->segment_count > TSI_WIRE_SEGMENTS_2) {
+        return tsi_fail(error, TSPAN_INVALID,
+                        "a message holds at most %d shared allocations; send several messages, or "
+                        "snapshots (copy=True)",
+                        TSI_WIRE_SEGMENTS_2);
+    }
+    if (header->body_size > TSI_WIRE_BODY_SIZE_2) {
+        return tsi_fail(error, TSPAN_INVALID,
+                        "a message holds at most 256 MiB beside its tensors' items, not %" PRId64
+                        " bytes; send several messages, or long strings as uint8 tensors",
+                        header->body_size);
+    }
+    return TSPAN_OK;
+}
+
+int32_t tsi_outgoing_plan(tsi_outgoing *outgoing, const tsi_contents *contents,
+                          tspan_error *error) {
+    *outgoing = (tsi_outgoing){.contents = contents,
+                               .header = {.magic = TSI_WIRE_MAGIC,
+                                          .version = 1,
+                                          .meta_size = contents->meta_size,
+                                          .cost = contents->meta_size}};
+    tsi_table table;
+    TSI_TRY(check_contents(contents, error));
+    TSI_TRY(allocate(outgoing, &table, error));
+    TSI_TRY(place_all(outgoing, table, error));
+    return finish_header(outgoing, error);
 }
 
 void tsi_outgoing_free(tsi_outgoing *outgoing) {

@@ -145,6 +145,7 @@ static int32_t open_tensors(const tsi_incoming *incoming, tsi_segment *const *se
         message->count++;
         record = tsi_wire_next(record);
     }
+    tsi_message_link(message);
     return hold_stream(message, request, error);
 }
 
@@ -187,8 +188,7 @@ int32_t tsi_unpack(const tsi_incoming *incoming, const tspan_request *request,
     if (!segments) {
         return tsi_fail_memory(error, "a message");
     }
-    tspan_message *created =
-        tsi_message_create(header->tensor_count, incoming->body.meta, header->meta_size);
+    tspan_message *created = tsi_message_create(header, &incoming->body);
     int32_t status =
         created ? map_segments(incoming, segments, error) : tsi_fail_memory(error, "a message");
     if (status == TSPAN_OK) {

@@ -5,9 +5,19 @@
 #include <string.h>
 
 #include "base/error.h"
-#include "tensorspan_share.h"
+#include "share/tree.h"
 
 static const tsi_id no_id;
+
+static bool is_in_range(const tsi_wire_header *header) {
+    const int64_t most_body = header->version == 1 ? TSI_WIRE_BODY_SIZE : TSI_WIRE_BODY_SIZE_2;
+    return header->tensor_count <= (header->tree_size ? TSPAN_MAX_LEAVES : TSPAN_MAX_TENSORS) &&
+           header->segment_count <= header->tensor_count &&
+           header->segment_count <= TSI_WIRE_SEGMENTS_2 && header->meta_size >= 0 &&
+           header->meta_size <= TSPAN_MAX_META_SIZE && header->cost >= 0 &&
+           header->body_size >= 0 && header->body_size <= most_body && header->tree_size >= 0 &&
+           header->tree_size <= header->body_size;
+}
 
 int32_t tsi_wire_read_header(const void *packet, int64_t size, tsi_wire_header *header,
                              tspan_error *error) {
@@ -19,16 +29,15 @@ int32_t tsi_wire_read_header(const void *packet, int64_t size, tsi_wire_header *
     if (header->magic != TSI_WIRE_MAGIC) {
         return tsi_wire_fail(error, "it does not start with the magic number");
     }
-    if (header->version != TSI_WIRE_VERSION) {
-        return tsi_wire_fail(error, "it has version %u, and this library reads version %d",
+    if (header->version < 1 || header->version > TSI_WIRE_VERSION) {
+        return tsi_wire_fail(error, "it has version %u, and this library reads 1 to %d",
                              header->version, TSI_WIRE_VERSION);
     }
-    if (header->flags & ~(TSI_WIRE_HAS_LEDGER | TSI_WIRE_BODY_IN_FILE) || header->reserved) {
+    if (header->flags & ~(TSI_WIRE_HAS_LEDGER | TSI_WIRE_BODY_IN_FILE) ||
+        (header->version == 1 && header->tree_size)) {
         return tsi_wire_fail(error, "its header has an unknown flag or field");
     }
-    if (header->tensor_count > TSPAN_MAX_TENSORS || header->segment_count > header->tensor_count ||
-        header->meta_size < 0 || header->meta_size > TSPAN_MAX_META_SIZE || header->cost < 0 ||
-        header->body_size < 0 || header->body_size > TSI_WIRE_BODY_SIZE) {
+    if (!is_in_range(header)) {
         return tsi_wire_fail(error, "a count or size in its header is out of range");
     }
     const int64_t follows = header->flags & TSI_WIRE_BODY_IN_FILE ? 0 : header->body_size;
@@ -142,11 +151,19 @@ int32_t tsi_wire_read_body(const tsi_wire_header *header, const void *bytes, tsi
         TSI_TRY(check_tensor(header, body->segments, tensor, &items_size, error));
     }
 
-    const int64_t items_at = used + tsi_round_up(header->meta_size, 8);
+    const int64_t meta_at = used + tsi_round_up(header->tree_size, 8);
+    const int64_t items_at = meta_at + tsi_round_up(header->meta_size, 8);
     if (items_at + items_size != header->body_size) {
         return tsi_wire_fail(error, "its parts do not add up to its size");
     }
-    body->meta = start + used;
+    body->tree = start + used;
+    body->meta = start + meta_at;
     body->items = start + items_at;
-    return TSPAN_OK;
+    if (header->tree_size) {
+        return tsi_tree_parse(body->tree, header->tree_size, header->tensor_count,
+                              &body->node_count, error);
+    }
+    return header->version == 1
+               ? TSPAN_OK
+               : tsi_wire_fail(error, "it has version 2, and nothing that needs it");
 }

@@ -5,11 +5,15 @@
 #include "memory/segment.h"
 
 #define TSI_WIRE_MAGIC 0x4E505354U /* "TSPN" on a little-endian machine */
-#define TSI_WIRE_VERSION 1
+
+/* The latest. A message has version 2 only if it uses what version 1 lacks. */
+#define TSI_WIRE_VERSION 2
 
 #define TSI_WIRE_PACKET_SIZE 65536
 #define TSI_WIRE_BODY_SIZE (INT64_C(32) << 20)
-#define TSI_WIRE_DIRECT_FDS 64 /* segments' descriptors in one packet; more go by carriers */
+#define TSI_WIRE_BODY_SIZE_2 (INT64_C(256) << 20)
+#define TSI_WIRE_SEGMENTS_2 16000 /* whose carriers still fit in one packet */
+#define TSI_WIRE_DIRECT_FDS 64    /* segments' descriptors in one packet; more go by carriers */
 #define TSI_WIRE_SLOTS 256
 
 /* Flags of a header. Each says that a descriptor is attached; they come first, in this order. */
@@ -26,7 +30,7 @@ typedef struct tsi_wire_header {
     int64_t meta_size;
     int64_t cost; /* what the receiver adds to the ledger */
     tsi_id ledger;
-    uint64_t reserved;
+    int64_t tree_size; /* 0: the message is a plain list */
 } tsi_wire_header;
 
 /* A flag of a segment: it holds unrelated tensors, so its descriptor must not be passed on. */
@@ -66,9 +70,11 @@ _Static_assert(sizeof(tsi_wire_header) == 64 && sizeof(tsi_wire_segment) == 64 &
 typedef struct tsi_wire_body {
     const tsi_wire_segment *segments;
     const tsi_wire_tensor *tensors; /* step with tsi_wire_next */
+    const char *tree;
     const char *meta;
     const char *items;
-    int32_t fd_count; /* segments that have a descriptor */
+    int64_t node_count; /* of the tree */
+    int32_t fd_count;   /* segments that have a descriptor */
 } tsi_wire_body;
 
 static inline bool tsi_wire_fits_packet(const tsi_wire_header *header) {

@@ -157,7 +157,7 @@ def test_a_recycled_segment_shows_nothing_of_an_older_message(ends):
 
 
 def test_segments_that_are_no_longer_used_are_given_back(ends):
-    ends[0].send([filled(1)] * 8)
+    ends[0].send([filled(1) for _ in range(8)])
     ends[1].recv()
     assert mappings() == 18
     for _ in range(1100):
@@ -182,8 +182,8 @@ def test_the_largest_message_arrives():
 def test_more_is_refused_at_once_even_by_a_full_channel():
     sender, _receiver = ts.Channel.pair(max_bytes=1)
     sender.send([filled(1)])
-    with pytest.raises(ValueError, match="4096 tensors"):
-        sender.send([np.ones(1)] * (MAX_TENSORS + 1))
+    with pytest.raises(ValueError, match="100,000 leaves"):
+        sender.send([np.ones(1)] * 100_001)
     with pytest.raises(ValueError, match="16777216 bytes of metadata"):
         sender.send([], meta=bytes(MAX_META + 1))
 
@@ -364,7 +364,7 @@ def test_many_threads_use_both_ends_at_once():
     ("call", "kind", "words"),
     [
         (lambda c: c.send(np.ones((2, 2))), TypeError, r"send\(\[x\]\)"),
-        (lambda c: c.send([np.ones(2), "text"]), TypeError, "str"),
+        (lambda c: c.send([np.ones(2), {1}]), TypeError, "set"),
         (lambda c: c.send([], meta="text"), TypeError, "meta must be bytes"),
         (lambda c: c.send([], copy="never"), TypeError, "copy must be"),
         (lambda c: c.send([], timeout="1"), TypeError, "timeout must be"),

@@ -37,3 +37,14 @@ FUNCTION(tspan_message_tensor, "status(message message, i64 index, " NEW_TENSOR,
 FUNCTION(tspan_message_meta, "ptr(message message)", "A message's metadata"),
 FUNCTION(tspan_message_meta_size, "i64(message message)", "Bytes of metadata in a message"),
 FUNCTION(tspan_message_release, "void(own message? message)", "Drops a message"),
+
+/* tensorspan_tree.h */
+FUNCTION(tspan_channel_send_tree,
+         "status(channel channel, ptr<tspan_node> nodes, i64 count, u8[] meta, i32 copy, "
+         "u32 flags, i64 timeout, error)",
+         "Sends a tree as one message"),
+FUNCTION(tspan_message_nodes, "ptr<tspan_node>(message message)", "A message's tree"),
+FUNCTION(tspan_message_node_count, "i64(message message)", "Nodes in a message's tree"),
+FUNCTION(tspan_tree_path,
+         "status(ptr<tspan_node> nodes, i64 count, u32 flags, mut u8[] text, error)",
+         "Writes the path of a tree's node"),

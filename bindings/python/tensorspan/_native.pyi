@@ -78,7 +78,7 @@ class Channel:
     def adopt(cls, fd: int, *, max_bytes: int | None = None) -> Channel: ...
     def send(
         self,
-        tensors: list[Any] | tuple[Any, ...],
+        tensors: object,
         *,
         meta: ReadableBuffer = b"",
         copy: bool | None = None,
@@ -87,7 +87,7 @@ class Channel:
     ) -> None: ...
     def recv(
         self, timeout: float | None = None, *, stream: _StreamLike | None = None
-    ) -> tuple[list[Tensor], bytes]: ...
+    ) -> tuple[Any, bytes]: ...
     def empty(
         self,
         shape: _ShapeLike,

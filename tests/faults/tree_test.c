@@ -1,0 +1,31 @@
+/* Trees on a channel under every fault. */
+#include "sweep.h"
+#include "tensorspan_tree.h"
+
+#define PATIENCE INT64_C(10000000000)
+
+static int32_t send_a_tree(scene *made, tspan_error *error) {
+    TRY(tspan_channel_pair(NULL, &made->channels[0], &made->channels[1], error));
+    TRY(make_sample(made, 4, 0, &made->tensors[0], error));
+    const tspan_node nodes[] = {
+        {.kind = TSPAN_NODE_DICT, .integer = 1},
+        {.kind = TSPAN_NODE_STRING, .integer = 4, .data = "tied"},
+        {.kind = TSPAN_NODE_LIST, .integer = 2},
+        {.kind = TSPAN_NODE_TENSOR, .tensor = made->tensors[0]},
+        {.kind = TSPAN_NODE_TENSOR, .tensor = made->tensors[0]},
+    };
+    char path[32];
+    TRY(tspan_tree_path(nodes, 4, 0, path, sizeof path, error));
+    EXPECT(strcmp(path, "['tied'][1]") == 0);
+    TRY(tspan_channel_send_tree(made->channels[0], nodes, 5, NULL, 0, TSPAN_COPY_IF_NEEDED, 0,
+                                PATIENCE, error));
+    TRY(tspan_channel_recv(made->channels[1], NULL, PATIENCE, &made->message, error));
+    const tspan_node *arrived = tspan_message_nodes(made->message);
+    EXPECT(tspan_message_node_count(made->message) == 5 && arrived[3].tensor == arrived[4].tensor);
+    return check_sample(arrived[4].tensor, error);
+}
+
+Test(faults, trees) {
+    ASSERT_SURVIVES(send_a_tree, TSPAN_CPU);
+    ASSERT_SURVIVES(send_a_tree, TSPAN_CUDA);
+}
