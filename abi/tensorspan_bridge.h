@@ -72,6 +72,9 @@ typedef struct tspan_core {
                                  const tspan_owner *, tspan_tensor **, tspan_error *);
     int32_t (*tensor_to_arrow)(tspan_tensor *, const tspan_request *, struct ArrowSchema *,
                                struct ArrowArray *, tspan_error *);
+
+    /* Since 1.1. */
+    int32_t (*tensor_record_stream)(tspan_tensor *, const tspan_request *, tspan_error *);
 } tspan_core;
 
 /* A function that a bridge publishes, for hosts to call through libtensorspan_ffi. Never grows.

@@ -26,6 +26,7 @@ const tspan_core tsi_core_table = {
     .tensor_from_dlpack_legacy = tspan_tensor_from_dlpack_legacy,
     .tensor_from_cai = tspan_tensor_from_cai,
     .tensor_require = tspan_tensor_require,
+    .tensor_record_stream = tspan_tensor_record_stream,
     .tensor_to_dlpack = tspan_tensor_to_dlpack,
     .tensor_to_dlpack_legacy = tspan_tensor_to_dlpack_legacy,
     .tensor_to_cai = tspan_tensor_to_cai,
