@@ -11,6 +11,7 @@ enum {
     STACK_BYTES = 4096, /* of a block whose buffers are on the stack */
     LONG_RUN = 2048,    /* bytes in a row, from which main memory is as fast as it gets */
     STREAMED_ROW = 512, /* bytes */
+    WIDE_GAP = 256,     /* bytes that end such a run */
     ROWS_AHEAD = 2,
     PREFETCH_BYTES = 2048, /* of a row; the processor takes over from there */
 };
@@ -75,30 +76,37 @@ static void order_sides(const tsi_plan *plan, side *source, side *destination) {
     }
 }
 
-/* Where either buffer would do, the narrower items are the cheaper to rearrange. */
+/* Where either buffer would do, the narrower items are the cheaper to rearrange or repeat. Before
+ * unpacking, what the source broadcasts is converted only once. */
 static void choose_buffers(blocks *how) {
     const tsi_plan *plan = how->plan;
     const int64_t enough = tsi_min(LONG_ROW, plan->count);
     const bool can_read = !plan->encoding && how->source.row >= enough;
     const bool can_write = how->destination.row >= enough;
     const bool is_direct = can_read && tsi_plan_row(plan) >= enough;
+    const bool repeats =
+        plan->ndim > 0 && plan->axes[how->source.order[plan->ndim - 1]].source == 0;
     const bool narrows = plan->item_size < plan->source_item_size;
-    const bool source_leads = !is_direct && can_read && (!can_write || narrows);
-    how->leader = source_leads ? &how->source : &how->destination;
-    how->packs = !is_direct && !source_leads;
-    how->unpacks = source_leads || !can_write;
+    how->unpacks = !is_direct && (!can_write || (narrows && (can_read || repeats)));
+    how->packs = !is_direct && !(how->unpacks && can_read);
+    how->leader = how->unpacks && !how->packs ? &how->source : &how->destination;
 }
 
-/* The side's fastest axis that a block does not span, and the bytes that the block has up to there.
- */
-static int32_t find_cut(const blocks *how, const side *one, int64_t *bytes) {
-    *bytes = one->item_size;
+/* The side's fastest axis that a block does not span. `run` gets the bytes that the block has up to
+ * there, or INT64_MAX if more along that axis would not lengthen its runs in memory. */
+static int32_t find_cut(const blocks *how, const side *one, int64_t *run) {
+    int64_t span = one->item_size;
+    *run = one->item_size;
     for (int32_t place = 0; place < how->plan->ndim; place++) {
         const int32_t axis = one->order[place];
-        *bytes *= how->extents[axis];
-        if (how->extents[axis] < how->plan->axes[axis].extent) {
+        const tsi_axis whole = how->plan->axes[axis];
+        const int64_t stride = one == &how->source ? tsi_abs(whole.source) : whole.destination;
+        const bool continues = *run < INT64_MAX && stride > 0 && stride - span < WIDE_GAP;
+        *run = continues ? *run * how->extents[axis] : INT64_MAX;
+        if (how->extents[axis] < whole.extent) {
             return axis;
         }
+        span += (whole.extent - 1) * stride;
     }
     return -1;
 }
@@ -167,7 +175,7 @@ static void place_in_buffer(const blocks *how, const int64_t *extents, int64_t i
     items->data = buffer;
     for (int32_t i = 0; i < how->plan->ndim; i++) {
         const int32_t axis = leader->order[i];
-        items->strides[axis] = stride;
+        items->strides[axis] = extents[axis] > 1 ? stride : 0;
         stride *= extents[axis];
         if (may_pad &&
             (i + 1 == leader->dense_axes || extents[axis] < how->plan->axes[axis].extent)) {
@@ -217,6 +225,7 @@ static void run_rows(const blocks *how, const tsi_tuning *tuning, tsi_plan *step
     const int64_t written = row * step->item_size;
     const bool streams = tuning->streaming && !how->unpacks && written >= STREAMED_ROW;
     const bool prefetches = tuning->is_large && !how->packs && y.extent > 1;
+    const uint64_t mode = tsi_float_mode_enter();
     for (int64_t plane = 0; plane * y.extent * row < step->count; plane++) {
         const char *from = step->source;
         char *to = step->destination;
@@ -235,6 +244,7 @@ static void run_rows(const blocks *how, const tsi_tuning *tuning, tsi_plan *step
             how->function(how->context, to + i * y.destination, from + i * y.source, row, streams);
         }
     }
+    tsi_float_mode_leave(mode);
 }
 
 static void find_block(const blocks *how, const tsi_tile *tile, int64_t *extents, place *source,
@@ -258,26 +268,28 @@ static void copy_block(const tsi_sweep *sweep, const void *method, const tsi_til
     _Alignas(TSI_CACHE_LINE) char stack[STACK_BYTES * 3 / 2 + 2 * TSI_CACHE_LINE];
     char *buffer = how->buffers ? how->buffers + tile->thread * thread_bytes(how) : stack;
     int64_t extents[TSPAN_MAX_NDIM];
+    int64_t converted[TSPAN_MAX_NDIM]; /* the extents until it is unpacked */
     place source;
     place destination;
     place packed;
     place to_unpack;
     tsi_plan step;
     find_block(how, tile, extents, &source, &destination);
+    for (int32_t i = 0; i < plan->ndim; i++) {
+        converted[i] = how->unpacks && plan->axes[i].source == 0 ? 1 : extents[i];
+    }
     if (how->packs) {
-        place_in_buffer(how, extents, plan->source_item_size, buffer, &packed);
+        place_in_buffer(how, converted, plan->source_item_size, buffer, &packed);
         buffer += buffer_bytes(how, true, &how->source);
-        plan_step(plan->ndim, extents, &source, &packed, &step);
+        plan_step(plan->ndim, converted, &source, &packed, &step);
         move_block(&step, plan, true, sweep->tuning);
     }
     if (how->unpacks) {
-        place_in_buffer(how, extents, plan->item_size, buffer, &to_unpack);
+        place_in_buffer(how, converted, plan->item_size, buffer, &to_unpack);
     }
-    plan_step(plan->ndim, extents, how->packs ? &packed : &source,
+    plan_step(plan->ndim, converted, how->packs ? &packed : &source,
               how->unpacks ? &to_unpack : &destination, &step);
-    const uint64_t mode = tsi_float_mode_enter();
     run_rows(how, &sweep->tuning, &step);
-    tsi_float_mode_leave(mode);
     if (how->unpacks) {
         plan_step(plan->ndim, extents, &to_unpack, &destination, &step);
         move_block(&step, plan, false, sweep->tuning);
@@ -318,7 +330,7 @@ static void *make_buffers(blocks *how, const tsi_tuning *tuning) {
         return NULL;
     }
     const int64_t most = tuning->tile_bytes / 2 / buffered;
-    shape_blocks(how, most / 4, most);
+    shape_blocks(how, most / 2, most);
     if (how->items * buffered <= STACK_BYTES) {
         return NULL;
     }

@@ -1,6 +1,9 @@
-/* The converters, written once as loops over the scalar rules for the compiler to vectorise. A
- * group has a fixed length, so no loop needs code for a remainder. The including file defines
- * KERNEL_TARGET, the instruction set, and afterwards the converters of TSI_EACH_FLOAT16_PAIR. */
+/* The converters, written once as loops over the scalar rules for the compiler to vectorise. They
+ * take whole groups, so no loop needs code for a remainder.
+ *
+ * The including file first defines KERNEL_TARGET, the instruction set. Afterwards it defines the
+ * converters of TSI_EACH_HALF_PAIR and TSI_EACH_SHORT_TRUNCATION, for which a processor may have
+ * instructions that a compiler does not find. */
 #ifndef TSI_COPY_CPU_CONVERT_LOOPS_H
 #define TSI_COPY_CPU_CONVERT_LOOPS_H
 
@@ -48,7 +51,7 @@ KERNEL_TARGET static uint64_t merge_bits(const char *from, int64_t groups, int64
 #define TSI_DEFINE_CONVERTER(source, source_bits, destination, bits)                               \
     KERNEL_TARGET static void convert_##source##_##destination(                                    \
         char *restrict to, const char *restrict from, int64_t groups) {                            \
-        TSI_INDEPENDENT for (int64_t i = 0; i < groups * TSI_GROUP; i++) { \
+        TSI_INDEPENDENT for (int64_t i = 0; i < groups * TSI_GROUP; i++) {                         \
             const uint64_t scalar = load##source_bits(from + i * ((source_bits) / 8));             \
             store##bits(to + i * ((bits) / 8), (uint##bits##_t)tsi_scalar_convert(                 \
                                                    scalar, TSI_##source, TSI_##destination));      \
@@ -59,7 +62,14 @@ KERNEL_TARGET static uint64_t merge_bits(const char *from, int64_t groups, int64
     [TSI_##source][TSI_##destination] = convert_##source##_##destination,
 
 /* clang-format off */
-#define TSI_EACH_FLOAT16_PAIR(X) X(FLOAT16, 16, FLOAT32, 32) X(FLOAT32, 32, FLOAT16, 16)
+#define TSI_EACH_HALF_PAIR(X)                                                                      \
+    X(FLOAT16, 16, FLOAT32, 32) X(FLOAT32, 32, FLOAT16, 16) X(FLOAT32, 32, BFLOAT16, 16)
+
+#define TSI_EACH_SHORT_TRUNCATION(X)                                                               \
+    X(FLOAT32, 32, INT8, 8)    X(FLOAT32, 32, INT16, 16)  X(FLOAT32, 32, INT32, 32)                \
+    X(FLOAT64, 64, INT8, 8)    X(FLOAT64, 64, INT16, 16)  X(FLOAT64, 64, INT32, 32)                \
+    X(FLOAT32, 32, UINT8, 8)   X(FLOAT32, 32, UINT16, 16)                                          \
+    X(FLOAT64, 64, UINT8, 8)   X(FLOAT64, 64, UINT16, 16)
 
 #define TSI_EACH_OTHER_PAIR(X)                                                                     \
     X(INT8, 8, UINT16, 16)     X(INT8, 8, UINT32, 32)     X(INT8, 8, UINT64, 64)                   \
@@ -75,25 +85,17 @@ KERNEL_TARGET static uint64_t merge_bits(const char *from, int64_t groups, int64
     X(INT8, 8, FLOAT32, 32)    X(INT16, 16, FLOAT32, 32)  X(INT32, 32, FLOAT32, 32)                \
     X(UINT8, 8, FLOAT32, 32)   X(UINT16, 16, FLOAT32, 32) X(UINT32, 32, FLOAT32, 32)               \
     X(INT64, 64, FLOAT32, 32)  X(UINT64, 64, FLOAT32, 32) X(BOOL, 8, FLOAT32, 32)                  \
-    X(FLOAT64, 64, FLOAT32, 32) X(BFLOAT16, 16, FLOAT32, 32) X(FLOAT32, 32, BFLOAT16, 16)          \
+    X(FLOAT64, 64, FLOAT32, 32) X(BFLOAT16, 16, FLOAT32, 32)                                       \
                                                                                                    \
     X(INT32, 32, FLOAT64, 64)  X(UINT32, 32, FLOAT64, 64) X(FLOAT32, 32, FLOAT64, 64)              \
     X(INT64, 64, FLOAT64, 64)  X(UINT64, 64, FLOAT64, 64)                                          \
                                                                                                    \
-    TSI_EACH_TRUNCATION(X, FLOAT32, 32) TSI_EACH_TRUNCATION(X, FLOAT64, 64)
-
-#define TSI_EACH_TRUNCATION(X, real, bits)                                                         \
-    X(real, bits, INT8, 8)  X(real, bits, INT16, 16)  X(real, bits, INT32, 32)                     \
-    X(real, bits, UINT8, 8) X(real, bits, UINT16, 16) X(real, bits, UINT32, 32)                    \
-    X(real, bits, INT64, 64) X(real, bits, UINT64, 64)
+    X(FLOAT32, 32, UINT32, 32) X(FLOAT32, 32, INT64, 64)  X(FLOAT32, 32, UINT64, 64)               \
+    X(FLOAT64, 64, UINT32, 32) X(FLOAT64, 64, INT64, 64)  X(FLOAT64, 64, UINT64, 64)
 /* clang-format on */
 
 TSI_EACH_OTHER_PAIR(TSI_DEFINE_CONVERTER)
 
-#define TSI_CONVERTERS                                                                             \
-    {                                                                                              \
-        {TSI_EACH_FLOAT16_PAIR(TSI_LIST_CONVERTER) TSI_EACH_OTHER_PAIR(TSI_LIST_CONVERTER)},       \
-            merge_bits                                                                             \
-    }
+#define TSI_EACH_PAIR(X) TSI_EACH_HALF_PAIR(X) TSI_EACH_SHORT_TRUNCATION(X) TSI_EACH_OTHER_PAIR(X)
 
 #endif

@@ -183,20 +183,28 @@ TSI_RULE bool tsi_range_holds(tsi_range range, uint64_t bits) {
 }
 
 /* A float loses its fraction, and then takes the nearest value that the integer type has. NaN gives
- * 0. `above` and `least` are zero or powers of two, so they are exact. */
+ * 0. `above` and `least` are zero or powers of two, so they are exact. Where `most` is too,
+ * clamping is enough. Few processors have vector instructions for the 64-bit integers, so those
+ * branch. */
 #define TSI_DEFINE_TRUNCATION(name, real)                                                          \
     TSI_RULE uint64_t name(real value, enum tsi_scalar to) {                                       \
         const uint64_t most = tsi_integer_most(to);                                                \
         const real above = (real)((most >> 1) + 1) * 2;                                            \
         const real least = tsi_scalar_is_signed(to) ? -above : 0;                                  \
-        const real low = value < least ? least : value;                                            \
-        const real inside = value < above ? low : 0;                                               \
         if (tsi_scalar_size(to) == 8) {                                                            \
-            const uint64_t whole = to == TSI_INT64 ? (uint64_t)(int64_t)inside : (uint64_t)inside; \
-            return value >= above ? most : whole;                                                  \
+            if (value >= least && value < above) {                                                 \
+                return to == TSI_INT64 ? (uint64_t)(int64_t)value : (uint64_t)value;               \
+            }                                                                                      \
+            return value > 0 ? most : value < 0 ? ~most : 0;                                       \
         }                                                                                          \
+        const real number = tsi_scalar_is_signed(to) && value != value ? 0 : value;                \
+        const real low = number > least ? number : least;                                          \
+        const bool is_exact = tsi_scalar_size(to) < (int32_t)sizeof(real);                         \
+        const real inside = is_exact      ? (low < (real)most ? low : (real)most)                  \
+                            : low < above ? low                                                    \
+                                          : 0;                                                     \
         const uint32_t whole = to == TSI_UINT32 ? (uint32_t)inside : (uint32_t)(int32_t)inside;    \
-        return value >= above ? (uint32_t)most : whole;                                            \
+        return is_exact || low < above ? whole : (uint32_t)most;                                   \
     }
 
 TSI_DEFINE_TRUNCATION(tsi_integer_from_float, float)
