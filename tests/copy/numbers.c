@@ -28,7 +28,7 @@ static format format_of(tspan_dtype dtype) {
 }
 
 static uint64_t ones(int count) {
-    return count == 64 ? UINT64_MAX : (UINT64_C(1) << count) - 1;
+    return count >= 64 ? UINT64_MAX : (UINT64_C(1) << count) - 1;
 }
 
 static uint64_t infinity_of(format type) {
@@ -56,7 +56,8 @@ static long double value_of(format type, uint64_t bits) {
         return magnitude > infinity_of(type) ? NAN : top ? -INFINITY : INFINITY;
     }
     const int exponent = (int)(magnitude >> type.fraction);
-    const uint64_t digits = (bits & ones(type.fraction)) | (uint64_t)(exponent > 0) << type.fraction;
+    const uint64_t digits = (bits & ones(type.fraction)) | (uint64_t)(exponent > 0)
+                                                               << type.fraction;
     const long double value = ldexpl(digits, (exponent ? exponent : 1) - type.bias - type.fraction);
     return top ? -value : value;
 }
@@ -175,7 +176,7 @@ static uint64_t random_part(uint64_t *state, format from, format to) {
         bits += (uint64_t)below(state, 3) - 1;
     }
     if (below(state, 2)) {
-        bits = from.fraction ? bits ^ UINT64_C(1) << (from.bits - 1) : -bits;
+        bits = from.fraction ? bits ^ ~ones(from.bits - 1) : -bits;
     }
     bits &= ones(from.bits);
     uint64_t nearest;

@@ -274,24 +274,28 @@ static void copy_block(const tsi_sweep *sweep, const void *method, const tsi_til
     place packed;
     place to_unpack;
     tsi_plan step;
+    const int32_t ndim = plan->ndim;
     find_block(how, tile, extents, &source, &destination);
-    for (int32_t i = 0; i < plan->ndim; i++) {
+    for (int32_t i = 0; i < ndim; i++) {
         converted[i] = how->unpacks && plan->axes[i].source == 0 ? 1 : extents[i];
     }
+    const place *from = &source;
+    const place *to = &destination;
     if (how->packs) {
         place_in_buffer(how, converted, plan->source_item_size, buffer, &packed);
         buffer += buffer_bytes(how, true, &how->source);
-        plan_step(plan->ndim, converted, &source, &packed, &step);
+        plan_step(ndim, converted, &source, &packed, &step);
         move_block(&step, plan, true, sweep->tuning);
+        from = &packed;
     }
     if (how->unpacks) {
         place_in_buffer(how, converted, plan->item_size, buffer, &to_unpack);
+        to = &to_unpack;
     }
-    plan_step(plan->ndim, converted, how->packs ? &packed : &source,
-              how->unpacks ? &to_unpack : &destination, &step);
+    plan_step(ndim, converted, from, to, &step);
     run_rows(how, &sweep->tuning, &step);
-    if (how->unpacks) {
-        plan_step(plan->ndim, extents, &to_unpack, &destination, &step);
+    if (to != &destination) {
+        plan_step(ndim, extents, to, &destination, &step);
         move_block(&step, plan, false, sweep->tuning);
     }
 }
@@ -325,7 +329,7 @@ static void *make_buffers(blocks *how, const tsi_tuning *tuning) {
     const int64_t buffered = how->packs * plan->source_item_size + how->unpacks * plan->item_size;
     how->buffers = NULL;
     if (buffered == 0) {
-        const int64_t items = tuning->tile_bytes / plan->item_size;
+        const int64_t items = tsi_units_in(tuning->tile_bytes, plan->item_size);
         shape_blocks(how, items, items);
         return NULL;
     }
