@@ -7,6 +7,15 @@ if(TENSORSPAN_HAS_CUDA)
   target_include_directories(tensorspan_objects SYSTEM PRIVATE "${TENSORSPAN_CUDA_INCLUDE_DIR}")
 endif()
 
+include(CheckCSourceCompiles)
+check_c_source_compiles("#define _GNU_SOURCE\n#include <sys/mman.h>
+int main(void) { return MFD_CLOEXEC; }" TENSORSPAN_LIBC_HAS_MEMFD)
+if(NOT TENSORSPAN_LIBC_HAS_MEMFD)
+  set(old_glibc "${PROJECT_SOURCE_DIR}/cmake/old_glibc")
+  target_compile_options(tensorspan_objects PRIVATE "-idirafter${old_glibc}"
+                                                    "-include${old_glibc}/old_glibc.h")
+endif()
+
 tensorspan_add_folders(.)
 
 add_library(tensorspan SHARED $<TARGET_OBJECTS:tensorspan_objects>)

@@ -1,4 +1,3 @@
 tensorspan_add_pytest(python.package)
 set_tests_properties(python.package PROPERTIES LABELS package TIMEOUT 900)
-set_property(TEST python.package APPEND PROPERTY ENVIRONMENT
-             "TENSORSPAN_BUILD_PYTHON=${Python_EXECUTABLE}")
+set_property(TEST python.package APPEND PROPERTY ENVIRONMENT "TENSORSPAN_DEPS=${TENSORSPAN_DEPS}")

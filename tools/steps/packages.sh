@@ -92,6 +92,13 @@ need_toolchain() {
     need_sdk
 }
 
+# The oldest C library that the wheel supports, with a Python and a libffi that run on it.
+need_manylinux() {
+    local arch=64
+    [[ $(uname -m) == x86_64 ]] || arch=$(uname -m)
+    conda_environment manylinux "sysroot_linux-$arch=2.17" python=3.11 libffi
+}
+
 need_test_tools() {
     need_toolchain
     need_debian g++ make git libcriterion-dev luajit libluajit-5.1-dev lua5.4 liblua5.4-dev \
@@ -111,6 +118,7 @@ need_frameworks() {
     python_environment oldest paddlepaddle==3.0.0 ml_dtypes==0.7.0 setuptools pytest pytest-timeout
     conda_environment onnxruntime 'onnxruntime-cpp ==1.24.2 *cpu*'
     conda_environment julia julia=1.12
+    need_manylinux
 }
 
 need_rust() {
