@@ -95,6 +95,13 @@ TSPAN_API int32_t tspan_channel_send(tspan_channel *channel, tspan_tensor *const
 TSPAN_API int32_t tspan_channel_recv(tspan_channel *channel, const tspan_request *request,
                                      int64_t timeout, tspan_message **message, tspan_error *error);
 
+/* Since 1.1. From now on, CPU tensors arrive at this end, in this process, as TSPAN_PINNED: each
+ * segment is registered once, in the context of this GPU or of TSPAN_ANY_GPU, for all GPUs. As with
+ * any pinned memory, the sender gets it back only after the uploads that tensorspan knows of. What
+ * the driver will not pin arrives as TSPAN_CPU. */
+TSPAN_API int32_t tspan_channel_pin_memory(tspan_channel *channel, int32_t device_id,
+                                           tspan_error *error);
+
 /* tspan_tensor_empty in one of the channel's recycled segments: fill it, then send it with no copy.
  */
 TSPAN_API int32_t tspan_channel_empty(tspan_channel *channel, const int64_t *shape, int32_t ndim,

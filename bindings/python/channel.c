@@ -167,6 +167,28 @@ static PyObject *channel_empty(PyObject *self, PyObject *const *args, Py_ssize_t
     return tsp_tensor_wrap_result(call.tensor, &call.request);
 }
 
+static int32_t try_pin(void *channel, void *device_id, int64_t Py_UNUSED(timeout),
+                       tspan_error *error) {
+    return tspan_channel_pin_memory(channel, *(int32_t *)device_id, error);
+}
+
+static PyObject *channel_pin_memory(PyObject *self, PyObject *const *args, Py_ssize_t nargs,
+                                    PyObject *kwnames) {
+    static tsp_signature signature = {"pin_memory", 0, 1, {"device"}, {NULL}};
+    PyObject *device = NULL;
+    int32_t device_type = TSPAN_CUDA, device_id = TSPAN_ANY_GPU;
+    if (tsp_parse(&signature, args, nargs, kwnames, &device) < 0 ||
+        tsp_parse_device(device, &device_type, &device_id) < 0) {
+        return NULL;
+    }
+    if (device_type != TSPAN_CUDA) {
+        return PyErr_Format(PyExc_ValueError, "device must be a GPU, such as 'cuda:0', not %R",
+                            device);
+    }
+    return tsp_endpoint_call(self, NULL, try_pin, &device_id, NULL) == 0 ? Py_NewRef(Py_None)
+                                                                         : NULL;
+}
+
 /* ---- The type ------------------------------------------------------------------------------ */
 
 static PyMethodDef channel_methods[] = {
@@ -191,6 +213,10 @@ static PyMethodDef channel_methods[] = {
     {"empty", TSP_FASTCALL(channel_empty),
      "empty($self, /, shape, dtype, device='cpu', *, stream=None)\n--\n\n"
      "An uninitialised Tensor in this end's recycled memory: fill it, and send it with no copy."},
+    {"pin_memory", TSP_FASTCALL(channel_pin_memory),
+     "pin_memory($self, /, device='cuda')\n--\n\n"
+     "From now on, have CPU tensors arrive at this end as pinned memory, with no copy.\n\n"
+     "`device` is the GPU whose context registers the memory; every GPU can then read it."},
     {"fileno", tsp_endpoint_fileno, METH_NOARGS,
      "fileno($self, /)\n--\n\nA descriptor that polls as readable when recv() would not block."},
     {"close", tsp_endpoint_close, METH_NOARGS,

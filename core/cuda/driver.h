@@ -78,6 +78,8 @@
     X(cuMemAddressFree)                                                                            \
     X(cuMemMap)                                                                                    \
     X(cuMemUnmap)                                                                                  \
+    X(cuMemHostRegister)                                                                           \
+    X(cuMemHostUnregister)                                                                         \
     X(cuMemSetAccess)                                                                              \
     X(cuMemsetD8Async)
 

@@ -30,6 +30,13 @@ int32_t tsi_vmm_import(tsi_segment *segment, int fd, tspan_error *error) {
 void tsi_vmm_unmap(int32_t device_id, char *base, int64_t size) {
 }
 
+bool tsi_host_register(int32_t device_id, char *base, int64_t size, bool *is_ours) {
+    return false;
+}
+
+void tsi_host_unregister(int32_t device_id, char *base) {
+}
+
 int32_t tsi_vmm_clear(tsi_stream_ref ref, int64_t bytes, tspan_error *error) {
     return tsi_gpu_absent(error);
 }

@@ -141,9 +141,11 @@ static void escape_if_in_use(tsi_segment *segment) {
     }
 }
 
-/* GPU mappings are not inherited, so the child may get their addresses for something else.
- * Their descriptors are, and would keep the memory allocated for as long as the child lives. */
-static void forget_if_on_gpu(tsi_segment *segment) {
+/* Registrations and GPU mappings are not inherited, so the child may get the latter's addresses for
+ * something else. Their descriptors are, and would keep the memory allocated for as long as the
+ * child lives. */
+static void forget_cuda(tsi_segment *segment) {
+    segment->pinned_by = -1;
     if (segment->identity.device_type == TSPAN_CUDA) {
         tree_remove(segment);
         if (segment->fd >= 0) {
@@ -159,7 +161,7 @@ static void before_fork(void) {
 }
 
 static void after_fork_in_child(void) {
-    for_each_segment(forget_if_on_gpu);
+    for_each_segment(forget_cuda);
     tsi_share_unlock();
 }
 

@@ -31,12 +31,16 @@ static tsi_segment *segment_new(const tsi_identity *identity, bool recycled) {
                                  .generation = tsi_generation,
                                  .recycled = recycled,
                                  .fd = -1,
+                                 .pinned_by = -1,
                                  .references = 1};
     }
     return segment;
 }
 
 void tsi_segment_destroy(tsi_segment *segment) {
+    if (segment->pinned_by >= 0) {
+        tsi_host_unregister(segment->pinned_by, segment->base);
+    }
     if (is_mapped_here(segment)) {
         TSI_LOG(TSI_LOG_SHARE, "unmapping the segment at %p", (void *)segment->base);
         if (is_on_gpu(segment)) {
@@ -147,6 +151,24 @@ void tsi_segment_keep_fd(tsi_segment *segment, int fd) {
         TSI_LOG(TSI_LOG_SHARE, "short of descriptors: passing on %p will take a copy",
                 (void *)segment->base);
     }
+}
+
+bool tsi_segment_pin(tsi_segment *segment, int32_t device_id) {
+    tsi_share_lock();
+    const bool was_pinned = segment->pinned_by >= 0;
+    tsi_share_unlock();
+    bool is_ours = false;
+    if (!was_pinned &&
+        !tsi_host_register(device_id, segment->base, segment->identity.size, &is_ours)) {
+        TSI_LOG(TSI_LOG_SHARE, "the driver will not pin the segment at %p", (void *)segment->base);
+        return false;
+    }
+    if (is_ours) {
+        tsi_share_lock();
+        segment->pinned_by = device_id;
+        tsi_share_unlock();
+    }
+    return true;
 }
 
 int32_t tsi_segment_clear(tsi_segment *segment, int64_t from, int64_t to, tspan_stream stream,

@@ -48,6 +48,7 @@ struct tsi_segment {
     bool escaped;          /* a third process may have it, so it must never be written again */
     struct tsi_pool *pool; /* which holds one of the references */
     tsi_lease lease;
+    int32_t pinned_by; /* the GPU in whose context this process registered it, or -1 */
     tsi_segment *next; /* in a cache, or among the dead */
 
     tsi_segment *below; /* the registry's links */
@@ -74,6 +75,10 @@ int32_t tsi_segment_import(const tsi_identity *identity, int fd, bool recycled,
 
 /* Lets an imported segment be passed on, unless the process is short of descriptors. */
 void tsi_segment_keep_fd(tsi_segment *segment, int fd);
+
+/* Registers a CPU segment as pinned memory until it is unmapped, unless it already is. False if the
+ * driver will not. */
+bool tsi_segment_pin(tsi_segment *segment, int32_t device_id);
 
 /* Zeroes [from, to); on the GPU, in the order of `stream`. */
 int32_t tsi_segment_clear(tsi_segment *segment, int64_t from, int64_t to, tspan_stream stream,

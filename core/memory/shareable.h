@@ -33,6 +33,11 @@ bool tsi_vmm_map_pinned(int32_t device_id, int64_t *size, char **base);
 
 void tsi_vmm_unmap(int32_t device_id, char *base, int64_t size);
 
+/* Page-locks mapped CPU memory for every GPU, in this GPU's context. False if the driver will not.
+ * `is_ours` is false if it was registered already; otherwise unregister it before unmapping it. */
+bool tsi_host_register(int32_t device_id, char *base, int64_t size, bool *is_ours);
+void tsi_host_unregister(int32_t device_id, char *base);
+
 /* Zeroes the GPU memory at `ref.address`, in the order of its stream, which may be any GPU's. */
 int32_t tsi_vmm_clear(tsi_stream_ref ref, int64_t bytes, tspan_error *error);
 

@@ -1,4 +1,5 @@
-/* The driver's virtual memory calls: GPU memory as a descriptor, and large pinned blocks. */
+/* The driver's virtual memory calls: GPU memory as a descriptor, large pinned blocks, and
+ * pinning a CPU segment. */
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
@@ -196,6 +197,30 @@ void tsi_vmm_unmap(int32_t device_id, char *base, int64_t size) {
     tsi_cu.cuMemUnmap(tsi_device_pointer(base), (size_t)size);
     tsi_cu.cuMemAddressFree(tsi_device_pointer(base), (size_t)size);
     if (entered) {
+        tsi_scope_leave(&scope);
+    }
+}
+
+bool tsi_host_register(int32_t device_id, char *base, int64_t size, bool *is_ours) {
+    tsi_scope scope;
+    if (enter(&scope, device_id, NULL) != TSPAN_OK) {
+        return false;
+    }
+    const CUresult result =
+        tsi_cu.cuMemHostRegister(base, (size_t)size, CU_MEMHOSTREGISTER_PORTABLE);
+    tsi_scope_leave(&scope);
+    *is_ours = result == CUDA_SUCCESS;
+    return *is_ours || result == CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED;
+}
+
+/* A registration that outlived its mapping would send a later upload to the old pages, so a failure
+ * is tried once more. */
+void tsi_host_unregister(int32_t device_id, char *base) {
+    tsi_scope scope;
+    if (tsi_scope_enter_to_free(&scope, (tsi_stream_ref){device_id, NULL, TSPAN_STREAM_LEGACY})) {
+        if (tsi_cu.cuMemHostUnregister(base) != CUDA_SUCCESS) {
+            tsi_cu.cuMemHostUnregister(base);
+        }
         tsi_scope_leave(&scope);
     }
 }

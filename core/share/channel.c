@@ -11,6 +11,7 @@
 #include "base/fork.h"
 #include "base/sized.h"
 #include "handover/handover.h"
+#include "memory/shareable.h"
 #include "stream/order.h"
 #include "tensor/release.h"
 
@@ -49,6 +50,7 @@ int32_t tsi_channel_create(int fd, const tspan_channel_options *options, tspan_c
     created->fd = fd;
     created->max_bytes = options->max_bytes ? options->max_bytes : DEFAULT_MAX_BYTES;
     created->cache = cache;
+    created->pin_device_id = -1;
     created->generation = tsi_generation;
     *channel = created;
     return TSPAN_OK;
@@ -132,6 +134,7 @@ void tsi_channel_enter(tspan_channel *channel) {
     tsi_share_lock();
     if (TSI_UNLIKELY(channel->generation != tsi_generation)) {
         channel->generation = tsi_generation;
+        channel->pin_device_id = -1;
         channel->credit = (tsi_credit){0};
         tsi_pool_close(&channel->pool);
         parents = channel->held;
@@ -140,6 +143,20 @@ void tsi_channel_enter(tspan_channel *channel) {
     tsi_cache_prune(channel->cache);
     tsi_share_unlock();
     tsi_packets_free(parents);
+}
+
+int32_t tspan_channel_pin_memory(tspan_channel *channel, int32_t device_id, tspan_error *error) {
+    if (!channel) {
+        return tsi_fail_null(error, "channel");
+    }
+    if (device_id == TSPAN_ANY_GPU) {
+        TSI_TRY(tsi_gpu_current(&device_id, error));
+    }
+    tsi_id uuid;
+    TSI_TRY(tsi_vmm_uuid(device_id, &uuid, error)); /* proves that there is such a GPU */
+    tsi_channel_enter(channel);
+    channel->pin_device_id = device_id;
+    return TSPAN_OK;
 }
 
 void tsi_channel_drain(tspan_channel *channel) {

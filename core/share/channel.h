@@ -33,7 +33,8 @@ struct tspan_channel {
     int fd;
     int64_t max_bytes;
     tsi_cache *cache;
-    _Atomic tsi_pace pace; /* only a hint, so a lost update does no harm */
+    _Atomic int32_t pin_device_id; /* see tspan_channel_pin_memory; -1 unless that was called */
+    _Atomic tsi_pace pace;         /* only a hint, so a lost update does no harm */
 
     /* The rest is guarded by the lock. */
     uint32_t generation;

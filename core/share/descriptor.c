@@ -55,7 +55,7 @@ int32_t tspan_tensor_from_fd(int32_t fd, const void *description, int64_t descri
     if (!description || !tensor) {
         return tsi_fail_null(error, tensor ? "description" : "tensor");
     }
-    tsi_incoming incoming = {.fds = &fd};
+    tsi_incoming incoming = {.fds = &fd, .pin_device_id = -1};
     const tsi_wire_header *header = &incoming.header;
     TSI_TRY(tsi_wire_read_header(description, description_size, &incoming.header, error));
     if (header->flags || header->tensor_count != 1 || header->meta_size || header->tree_size ||

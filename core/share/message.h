@@ -80,7 +80,8 @@ void tsi_outgoing_free(tsi_outgoing *outgoing);
 typedef struct tsi_incoming {
     tsi_wire_header header;
     tsi_wire_body body;
-    const int *fds; /* borrowed: as many as tsi_wire_attached says */
+    const int *fds;        /* borrowed: as many as tsi_wire_attached says */
+    int32_t pin_device_id; /* -1: CPU tensors arrive as such */
     tsi_cache *cache;
     tsi_segment *ledger; /* these two are needed if the header has TSI_WIRE_HAS_LEDGER */
 } tsi_incoming;

@@ -181,7 +181,7 @@ static void return_loans(const tsi_incoming *incoming) {
 
 static int32_t open_packet(tspan_channel *channel, tsi_packet *packet, const tspan_request *request,
                            tspan_message **message, tspan_error *error) {
-    tsi_incoming incoming = {.cache = channel->cache};
+    tsi_incoming incoming = {.pin_device_id = channel->pin_device_id, .cache = channel->cache};
     char *file_body = NULL;
     int32_t status = parse(packet, &incoming, &file_body, error);
     if (status == TSPAN_OK) {

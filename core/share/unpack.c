@@ -68,22 +68,28 @@ static int32_t open_inline(const char *items, tspan_buffer layout, tspan_tensor 
         return tsi_segment_tensor(NULL, 0, layout, (tspan_owner){0}, tensor, error);
     }
     layout.strides = NULL;
-    const tsi_allocation wanted = {layout, nbytes, TSPAN_STREAM_HOST};
-    TSI_TRY(tsi_allocate(&tsi_private_allocator, &wanted, NULL, tensor, error));
+    tsi_allocation wanted = {layout, nbytes, TSPAN_STREAM_HOST};
+    if (layout.device_type != TSPAN_PINNED ||
+        tsi_private_allocator.allocate(&tsi_private_allocator, &wanted, tensor, NULL) != TSPAN_OK) {
+        wanted.layout.device_type = TSPAN_CPU;
+        TSI_TRY(tsi_allocate(&tsi_private_allocator, &wanted, NULL, tensor, error));
+    }
     memcpy((*tensor)->info.data, items, (size_t)nbytes);
     return TSPAN_OK;
 }
 
-static int32_t open_tensor(const tsi_wire_body *body, const tsi_wire_tensor *record,
+static int32_t open_tensor(const tsi_incoming *incoming, const tsi_wire_tensor *record,
                            tsi_segment *const *segments, tspan_stream stream, tspan_tensor **tensor,
                            tspan_error *error) {
+    const tsi_wire_body *body = &incoming->body;
+    const bool pins = incoming->pin_device_id >= 0;
     tspan_buffer layout = {
         .size = sizeof layout,
         .ndim = record->ndim,
         .shape = record->axes,
         .strides = record->flags & TSI_WIRE_STRIDED ? record->axes + record->ndim : NULL,
         .dtype = record->dtype,
-        .device_type = TSPAN_CPU,
+        .device_type = pins ? TSPAN_PINNED : TSPAN_CPU,
     };
     if (record->segment == TSI_WIRE_INLINE) {
         return open_inline(body->items + record->offset, layout, tensor, error);
@@ -94,6 +100,10 @@ static int32_t open_tensor(const tsi_wire_body *body, const tsi_wire_tensor *rec
         layout.device_id = segment->device_id;
     } else {
         TSI_TRY(tsi_vmm_find(body->segments[record->segment].gpu, &layout.device_id, error));
+    }
+    if (pins && layout.device_type == TSPAN_CPU &&
+        tsi_segment_pin(segment, incoming->pin_device_id)) {
+        layout.device_type = TSPAN_PINNED;
     }
     const tspan_owner owner = {
         .flags = record->flags & TSI_WIRE_READONLY ? TSPAN_READONLY : 0,
@@ -140,7 +150,7 @@ static int32_t open_tensors(const tsi_incoming *incoming, tsi_segment *const *se
                             tspan_error *error) {
     const tsi_wire_tensor *record = incoming->body.tensors;
     while (message->count < incoming->header.tensor_count) {
-        TSI_TRY(open_tensor(&incoming->body, record, segments, stream_of(request),
+        TSI_TRY(open_tensor(incoming, record, segments, stream_of(request),
                             &message->tensors[message->count], error));
         message->count++;
         record = tsi_wire_next(record);

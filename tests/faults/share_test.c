@@ -71,6 +71,17 @@ Test(faults, shared_tensors) {
     ASSERT_SURVIVES(send_in_place, TSPAN_CUDA);
 }
 
+static int32_t receive_pinned(scene *made, tspan_error *error) {
+    TRY(tspan_channel_pair(NULL, &made->channels[0], &made->channels[1], error));
+    TRY(tspan_channel_pin_memory(made->channels[1], TSPAN_ANY_GPU, error));
+    TRY(make_sample(made, 4096, 0, &made->tensors[0], error));
+    return pass(made, 1, 0, error);
+}
+
+Test(faults, pinned_segments) {
+    ASSERT_SURVIVES(receive_pinned, TSPAN_CPU);
+}
+
 static char path[64];
 
 static int32_t meet_at_a_path(scene *made, tspan_error *error) {

@@ -373,6 +373,7 @@ def test_many_threads_use_both_ends_at_once():
         (lambda c: c.recv(stream="s"), TypeError, "stream must be"),
         (lambda c: c.empty(-1, "uint8"), ValueError, "-1"),
         (lambda c: c.empty(1, "uint8", "pinned"), BufferError, "pinned memory cannot be shared"),
+        (lambda c: c.pin_memory("cpu"), ValueError, "must be a GPU"),
         (lambda c: c.pair(max_bytes=0), ValueError, "max_bytes must be"),
         (lambda c: c.pair(max_bytes=1e6), TypeError, "max_bytes must be"),
         (lambda c: c.adopt(-1), ValueError, "fd must be"),
