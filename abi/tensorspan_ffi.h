@@ -14,6 +14,17 @@
  *   mut u8[]       bytes that the function writes, and their count
  *   mut u8[N]      the same with no count: there must be at least N
  *
+ * Since 1.1, these describe a function or a CUDA kernel that knows nothing of tensorspan:
+ *
+ *   bool i8 u8 i16 u16 f32   passed by value
+ *   array<T, EXTENT, ...>    const T *, to row-major items. T is such a number's word, f16, bf16 or
+ *                            a dtype's name. An extent is a number, or the name of a dim
+ *   mut array<...>           T *, which the function writes
+ *   out array<...>           T *, to a new tensor that becomes a result
+ *   dim NAME, dim<T> NAME    an int64_t or T that the shapes give. A name may come twice
+ *   stream                   beside an array: the CUstream of the first one. It makes the function
+ *                            a GPU's; without it, the arrays must be in memory that the CPU reaches
+ *
  * The result may be any type that `out` can have, and is owned in the same way. The caller closes
  * an output channel or listener, and releases an output message. Parameters' names are optional. An
  * object belongs to the publishing bridge or, after a `bridge` parameter, to that one.
@@ -50,6 +61,15 @@ extern "C" {
 #define TSPAN_FFI_BYTES 17    /* pointer, to `integer` read-only bytes: u8[] */
 #define TSPAN_FFI_BUFFER 18   /* pointer, to `integer` writable bytes: mut u8[] */
 #define TSPAN_FFI_LIST 19     /* pointer, to `integer` tspan_ffi_values: T[] */
+/* Since 1.1. A value of the five after BOOL that the library gives is widened: to I32, U32 or F64.
+ */
+#define TSPAN_FFI_BOOL 20 /* integer: 0 or 1 */
+#define TSPAN_FFI_I8 21   /* integer */
+#define TSPAN_FFI_U8 22   /* integer */
+#define TSPAN_FFI_I16 23  /* integer */
+#define TSPAN_FFI_U16 24  /* integer */
+#define TSPAN_FFI_F32 25  /* real */
+#define TSPAN_FFI_ANY 26  /* of a parameter only: see tspan_ffi_library_function */
 
 /* An argument or result. Fields that its type does not use are ignored. Never grows. */
 typedef struct tspan_ffi_value {
@@ -86,21 +106,44 @@ typedef struct tspan_ffi_function tspan_ffi_function;
 /* Flags of tspan_ffi_parameter. */
 #define TSPAN_FFI_OPTIONAL 0x1U /* may be TSPAN_FFI_NULL */
 #define TSPAN_FFI_OWNED 0x2U    /* an argument that is taken, or a result to be released */
+/* Since 1.1. An array<...> is a TSPAN_FFI_TENSOR parameter with the first of these. */
+#define TSPAN_FFI_ARRAY 0x4U
+#define TSPAN_FFI_WRITTEN 0x8U /* mut array<...> */
 
 /* An argument or result, as a binding sees it. Never grows. */
 typedef struct tspan_ffi_parameter {
     const char *name;   /* "" if it has none */
-    const char *detail; /* NAME of ptr<NAME>, SIG of callback<SIG>, else "" */
+    const char *detail; /* NAME of ptr<NAME>, SIG of callback<SIG>, the inside of array<>, or "" */
     int32_t type;
     int32_t item_type; /* of a TSPAN_FFI_LIST, whose items TSPAN_FFI_OPTIONAL is then about */
     uint32_t flags;
     int32_t least_size; /* N of mut u8[N], else 0 */
 } tspan_ffi_parameter;
 
+/* Since 1.1. One axis of an array<...>. Never grows. */
+typedef struct tspan_ffi_extent {
+    const char *name; /* of its dim; "" for a number */
+    int64_t size;     /* that number */
+    int32_t argument; /* the argument, and the axis of it, that give the dim; -1 for a number */
+    int32_t axis;
+} tspan_ffi_extent;
+
+/* Since 1.1. The type and shape of an array<...>; all zero for another parameter. Never grows. */
+typedef struct tspan_ffi_array {
+    tspan_dtype dtype;
+    int32_t ndim;
+    const tspan_ffi_extent *extents;
+} tspan_ffi_array;
+
+/* Flags of tspan_ffi_info, since 1.1. */
+#define TSPAN_FFI_KERNEL 0x1U   /* its last three arguments are grid, block and shared_bytes */
+#define TSPAN_FFI_VARIADIC 0x2U /* its one argument is a list of the caller's arguments */
+
 /* What a function is. The library fills it, and later versions append to it. */
 typedef struct tspan_ffi_info {
     uint32_t size;
-    int32_t argument_count; /* what the caller supplies: every parameter but `out` and `error` */
+    int32_t argument_count; /* what the caller supplies: all but out, error, dim and an array's
+                               stream */
     int32_t result_count;   /* the result, unless it is void or status, and then each `out` */
     int32_t reserved;
     const tspan_ffi_parameter *arguments;
@@ -109,6 +152,11 @@ typedef struct tspan_ffi_info {
     const char *signature;
     const char *summary;
     tspan_bridge *bridge; /* NULL for the core */
+    /* Since 1.1. */
+    const tspan_ffi_array *argument_arrays; /* one for each argument */
+    const tspan_ffi_array *result_arrays;   /* one for each result */
+    uint32_t flags;
+    uint32_t padding;
 } tspan_ffi_info;
 
 /* In these three a NULL bridge is the core, whose functions have their C names, as
@@ -138,15 +186,76 @@ TSPAN_API const tspan_ffi_info *tspan_ffi_describe(const tspan_ffi_function *fun
  * A parameter takes a value of its own type, and also:
  *   an integer type   any integer type or whole F64 that is in range; a dtype takes its name as STR
  *   f64               any integer that it holds exactly
+ *   f32               any number within its range, which is rounded
+ *   array<...>        a TENSOR, or any bridge's OBJECT, of that type and shape. One that is not
+ *                     row-major or aligned is copied; as `mut`, that or a read-only one is refused
  *   ptr               NULL, BUFFER or, with no <NAME>, OBJECT. What it points to is not checked
  *   u8[]              BUFFER, or STR with its length
  *   object            only an object whose bridge is of the same kind
  *   callback<SIG>     only a closure whose signature has the same types
- * Anything else, or a wrong count, is TSPAN_INVALID, and the function is not called. */
+ * Anything else, or a wrong count, is TSPAN_INVALID, and the function is not called.
+ *
+ * Arrays are ordered as tspan_call_run says. If the first is an OBJECT, the result for each `out
+ * array` is an OBJECT of the same bridge, from that framework's allocator; otherwise a TENSOR. */
 TSPAN_API int32_t tspan_ffi_call(const tspan_ffi_function *function,
                                  const tspan_ffi_value *arguments, int32_t argument_count,
                                  tspan_ffi_value *results, int32_t result_capacity,
                                  tspan_error *error);
+
+/* A flag of tspan_ffi_options: check the arguments' count, types and shapes, but not where their
+ * memory is, and call nothing. No result is written. */
+#define TSPAN_FFI_CHECK_ONLY 0x1U
+
+/* Since 1.1. NULL counts as all zero. */
+typedef struct tspan_ffi_options {
+    uint32_t size;
+    uint32_t flags; /* TSPAN_FFI_CHECK_ONLY, and TSPAN_DETACH for every import */
+    /* Unless NULL, one tensor or object for each `out array`, in place of a new one. It is checked
+     * as a `mut array` is, and its result is TSPAN_FFI_NULL. */
+    const tspan_ffi_value *outputs;
+    int64_t output_count;
+    /* As in tspan_request. They are called around the function too. */
+    void *(*unlock)(void);
+    void (*relock)(void *unlock_result);
+} tspan_ffi_options;
+
+/* Since 1.1. tspan_ffi_call with options. */
+TSPAN_API int32_t tspan_ffi_call_with(const tspan_ffi_function *function,
+                                      const tspan_ffi_value *arguments, int32_t argument_count,
+                                      tspan_ffi_value *results, int32_t result_capacity,
+                                      const tspan_ffi_options *options, tspan_error *error);
+
+/* ---- Libraries, since 1.1 ------------------------------------------------------------------ */
+
+/* A shared library, or a module of GPU code. It and its functions live as long as the process, and
+ * asking again gives the same ones, so there is nothing to free. */
+typedef struct tspan_ffi_library tspan_ffi_library;
+
+/* Loads a shared library, PTX, a cubin or a fatbin. A name with no slash is tried on the loader's
+ * path, and then in the current folder. TSPAN_SYSTEM: no such file. TSPAN_DRIVER. */
+TSPAN_API int32_t tspan_ffi_library_open(const char *path, tspan_ffi_library **library,
+                                         tspan_error *error);
+
+/* A function of a shared library, whose signature the caller vouches for. TSPAN_NOT_FOUND: no such
+ * symbol. TSPAN_FRAMEWORK: it is built for tvm-ffi, whose own library cannot be loaded.
+ *
+ * A function that is built for tvm-ffi needs no signature. With NULL it is TSPAN_FFI_VARIADIC: its
+ * list takes nulls, numbers, str, dtype, ptr, bytes, tensors, objects and lists of those. Every
+ * writable tensor counts as written. Its one result may be null, a number, str, dtype, a tensor or
+ * object as for `out array`, or a list of those. A list's items and a string's bytes are stored in
+ * the rest of `results`, so give room for 33; the caller releases each item. With a signature it is
+ * checked like any other, but runs where its first array is, and is not passed a dim or stream. */
+TSPAN_API int32_t tspan_ffi_library_function(tspan_ffi_library *library, const char *name,
+                                             const char *signature,
+                                             const tspan_ffi_function **function,
+                                             tspan_error *error);
+
+/* A kernel of a module, as a function that launches it. The signature gives void and takes numbers,
+ * ptr, dim and arrays. Three arguments follow its own: `grid` and `block`, each a number or a list
+ * of up to three, and `shared_bytes`. TSPAN_NOT_FOUND, TSPAN_DRIVER. */
+TSPAN_API int32_t tspan_ffi_library_kernel(tspan_ffi_library *library, const char *name,
+                                           const char *signature,
+                                           const tspan_ffi_function **function, tspan_error *error);
 
 /* ---- Closures ------------------------------------------------------------------------------ */
 

@@ -2,11 +2,12 @@ if(NOT TARGET tensorspan_libffi)
   return()
 endif()
 
-add_library(tensorspan_ffi SHARED call.c closure.c core_functions.c error.c function.c lookup.c
-                                  queue.c release.c signature.c value.c)
+add_library(tensorspan_ffi SHARED arrays.c call.c closure.c core_functions.c error.c function.c
+                                  kernel.c library.c lookup.c operands.c queue.c release.c
+                                  signature.c tvm.c types.c value.c)
 add_library(tensorspan::ffi ALIAS tensorspan_ffi)
 target_link_libraries(tensorspan_ffi PUBLIC tensorspan::tensorspan
-                                     PRIVATE tensorspan_libffi Threads::Threads)
+                                     PRIVATE tensorspan_libffi Threads::Threads ${CMAKE_DL_LIBS})
 set_target_properties(tensorspan_ffi PROPERTIES VERSION ${PROJECT_VERSION}
                       SOVERSION ${PROJECT_VERSION_MAJOR} EXPORT_NAME ffi INSTALL_RPATH "$ORIGIN")
 # A framework may call tspan_ffi_queue_release after the host has unloaded its module.

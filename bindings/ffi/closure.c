@@ -50,11 +50,11 @@ static void load_arguments(const tspan_ffi_function *function, void **c_argument
     }
 }
 
-static void store_returned(const ffi_type *type, tsf_cell cell, void *returned) {
-    if (type == &ffi_type_sint32) {
-        *(ffi_sarg *)returned = cell.i32;
-    } else if (type == &ffi_type_uint32) {
-        *(ffi_arg *)returned = cell.u32;
+static void store_returned(const tspan_ffi_function *function, tsf_cell cell, void *returned) {
+    const ffi_type *type = function->c_result;
+    if (tsf_is_widened(type)) {
+        const int32_t given = function->returns_status ? TSPAN_FFI_I32 : function->results[0].type;
+        *(ffi_sarg *)returned = tsf_value_load(given, &cell, NULL).integer;
     } else if (type != &ffi_type_void) {
         memcpy(returned, &cell, type->size);
     }
@@ -73,7 +73,7 @@ static int32_t store_results(const tspan_ffi_function *function, const tspan_ffi
         const int32_t index = function->result_places[i].index;
         void *output = index == TSF_RETURNED ? returned : *(void **)c_arguments[index];
         if (output) {
-            memcpy(output, &cells[i], tsf_type_to_ffi(function->results[i].type)->size);
+            memcpy(output, &cells[i], tsf_types[function->results[i].type].c_type->size);
         }
     }
     return TSPAN_OK;
@@ -118,6 +118,7 @@ static void report(tspan_ffi_closure *closure, void **c_arguments, const tspan_e
 }
 
 static void enter(ffi_cif *cif, void *returned, void **c_arguments, void *context) {
+    (void)cif;
     tspan_ffi_closure *closure = context;
     tspan_error error;
     tsf_cell result = {.i64 = 0};
@@ -128,19 +129,19 @@ static void enter(ffi_cif *cif, void *returned, void **c_arguments, void *contex
     if (closure->function->returns_status) {
         result.i32 = status;
     }
-    store_returned(cif->rtype, result, returned);
+    store_returned(closure->function, result, returned);
 }
 
 /* Whatever would have to outlive the handler, or change owners in it, is left out. */
 static int32_t check_signature(const tspan_ffi_function *function, tspan_error *error) {
-    bool possible = true;
+    bool possible = function->array_count == 0;
     for (int32_t i = 0; i < function->info.argument_count; i++) {
         const tspan_ffi_parameter *argument = &function->arguments[i];
-        possible &= (argument->type <= TSPAN_FFI_TENSOR || argument->type == TSPAN_FFI_BYTES) &&
-                    !(argument->flags & TSPAN_FFI_OWNED);
+        possible &=
+            tsf_type_is(argument->type, TSF_CLOSURE_TAKES) && !(argument->flags & TSPAN_FFI_OWNED);
     }
     for (int32_t i = 0; i < function->info.result_count; i++) {
-        possible &= function->results[i].type <= TSPAN_FFI_PTR;
+        possible &= tsf_type_is(function->results[i].type, TSF_CLOSURE_GIVES);
     }
     return possible ? TSPAN_OK
                     : tsf_fail(error, TSPAN_REFUSED,

@@ -20,6 +20,7 @@
 _Static_assert(TSPAN_NAME_SIZE == 32 && TSPAN_DESCRIPTION_SIZE == 2048, "the sizes written below");
 
 const tspan_function tsf_core_functions[] = {
+#include "table/call.inc"
 #include "table/push.inc"
 #include "table/share.inc"
 #include "table/tensor.inc"

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "internal.h"
+#include "frame.h"
 
 static const char *keep(char **pool, const char *text) {
     char *copy = *pool;
@@ -14,14 +14,22 @@ int32_t tsf_function_new(const char *name, const char *signature, const char *su
                          tspan_ffi_function **function, tspan_error *error) {
     const size_t length = strlen(signature);
     const size_t text_size = strlen(name) + length + strlen(summary) + 3 + TSF_POOL_SIZE(length);
-    tspan_ffi_function *made = calloc(1, sizeof *made + text_size);
+    size_t commas = 0;
+    for (size_t i = 0; i < length; i++) {
+        commas += signature[i] == ',';
+    }
+    tspan_ffi_function *made =
+        calloc(1, sizeof *made + commas * sizeof made->extents[0] + text_size);
     if (!made) {
         return tsf_fail_memory(error, "a prepared function");
     }
-    char *pool = made->text;
+    char *pool = (char *)&made->extents[commas];
+    made->invoke = tsf_invoke_function;
     made->info.size = sizeof made->info;
     made->info.arguments = made->arguments;
     made->info.results = made->results;
+    made->info.argument_arrays = made->argument_arrays;
+    made->info.result_arrays = made->result_arrays;
     made->info.name = keep(&pool, name);
     made->info.signature = keep(&pool, signature);
     made->info.summary = keep(&pool, summary);
@@ -68,6 +76,14 @@ static bool needs_bridge(const tspan_ffi_function *function) {
     return false;
 }
 
+int32_t tsf_function_check_bridge(const tspan_ffi_function *function, tspan_error *error) {
+    if (!function->info.bridge && needs_bridge(function)) {
+        return tsf_fail(error, TSPAN_INVALID, "%s takes or gives an object, so name its bridge",
+                        function->info.name);
+    }
+    return TSPAN_OK;
+}
+
 int32_t tspan_ffi_prepare(const tspan_function *description, tspan_bridge *bridge,
                           tspan_ffi_function **function, tspan_error *error) {
     if (!description || !function) {
@@ -81,13 +97,13 @@ int32_t tspan_ffi_prepare(const tspan_function *description, tspan_bridge *bridg
     tspan_ffi_function *made;
     TSF_TRY(tsf_function_new(name, description->signature,
                              description->summary ? description->summary : "", &made, error));
-    if (!bridge && needs_bridge(made)) {
-        tspan_ffi_free(made);
-        return tsf_fail(error, TSPAN_INVALID, "%s takes or gives an object, so name its bridge",
-                        name);
-    }
     made->address = description->address;
     made->info.bridge = bridge;
+    const int32_t status = tsf_function_check_bridge(made, error);
+    if (status != TSPAN_OK) {
+        tspan_ffi_free(made);
+        return status;
+    }
     *function = made;
     return TSPAN_OK;
 }
@@ -122,7 +138,7 @@ static bool parameters_match(const tspan_ffi_parameter *left, const tsf_place *l
 
 bool tsf_function_matches(const tspan_ffi_function *left, const tspan_ffi_function *right) {
     return left->returns_status == right->returns_status &&
-           left->error_index == right->error_index &&
+           left->array_count == right->array_count && left->error_index == right->error_index &&
            left->info.argument_count == right->info.argument_count &&
            left->info.result_count == right->info.result_count &&
            parameters_match(left->arguments, left->argument_places, right->arguments,

@@ -3,9 +3,11 @@
 #define TSF_INTERNAL_H
 
 #include <ffi.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "tensorspan_call.h"
 #include "tensorspan_ffi.h"
 
 /* ---- Errors -------------------------------------------------------------------------------- */
@@ -30,6 +32,42 @@ __attribute__((cold)) void tsf_error_complete(tspan_error *error, int32_t status
 #define tsf_fail_null(error, argument) tsf_fail(error, TSPAN_INVALID, "`%s` is NULL", argument)
 #define tsf_fail_memory(error, what) tsf_fail(error, TSPAN_NO_MEMORY, "out of memory for %s", what)
 
+/* Puts "`who`: `what`: " before the message of a failure, and returns its status. */
+__attribute__((cold)) int32_t tsf_error_prefix(tspan_error *error, int32_t status, const char *who,
+                                               const char *what);
+
+/* ---- Types (types.c) ----------------------------------------------------------------------- */
+
+enum tsf_trait {
+    TSF_INTEGER = 0x001,
+    TSF_REAL = 0x002,
+    TSF_NUMBER = TSF_INTEGER | TSF_REAL,
+    TSF_SIGNED = 0x004,
+    TSF_RESOURCE = 0x008,      /* a result of this type has to be released */
+    TSF_SPAN = 0x010,          /* an address and a count */
+    TSF_WORD = 0x020,          /* its name is a type in signatures */
+    TSF_RESULT = 0x040,        /* a function may give it */
+    TSF_CLOSURE_TAKES = 0x080, /* a callback may take it */
+    TSF_CLOSURE_GIVES = 0x100, /* a callback may give it */
+};
+
+typedef struct tsf_type {
+    const char *name;
+    uint32_t traits;
+    ffi_type *c_type;
+    tspan_dtype dtype; /* of an array of these, if there can be one */
+    int32_t widened;   /* the type of the values that the library gives for it, if another */
+} tsf_type;
+
+#define TSF_TYPE_COUNT (TSPAN_FFI_ANY + 1)
+
+extern const tsf_type tsf_types[TSF_TYPE_COUNT];
+
+/* Whether a type has any of these traits. A number that is no type has none. */
+static inline bool tsf_type_is(int32_t type, uint32_t traits) {
+    return (uint32_t)type < TSF_TYPE_COUNT && (tsf_types[type].traits & traits);
+}
+
 /* ---- Functions ----------------------------------------------------------------------------- */
 
 /* Where an argument or result sits among the C parameters. */
@@ -42,9 +80,30 @@ typedef struct tsf_place {
 #define TSF_RETURNED (-1)
 #define TSF_ABSENT (-2)
 
+/* A C parameter that the shapes give. */
+typedef struct tsf_dim {
+    tspan_ffi_extent source;
+    int32_t type;
+    int32_t index; /* among the C parameters */
+} tsf_dim;
+
+typedef struct tsf_frame tsf_frame;
+
+/* What tspan_call_run runs. Its context is the call's frame. */
+typedef int32_t tsf_invoker(void *frame, int32_t device_id, tspan_stream stream,
+                            tspan_error *error);
+
 struct tspan_ffi_function {
     tspan_ffi_info info;
-    void (*address)(void);
+    tsf_invoker *invoke;
+    union { /* what it invokes */
+        void (*address)(void);
+        tspan_kernel *kernel;
+        void *tvm_function;
+    };
+    atomic_bool kernel_is_checked;   /* the driver has seen that its parameters are as declared */
+    struct tspan_ffi_function *next; /* in its library */
+    int32_t device_type;             /* where its arrays must be; 0 if the first one decides */
     ffi_cif cif;
     bool returns_status;
     int32_t error_index; /* or TSF_ABSENT */
@@ -55,10 +114,17 @@ struct tspan_ffi_function {
     tspan_ffi_parameter results[TSPAN_FFI_MAX_PARAMETERS + 1];
     tsf_place argument_places[TSPAN_FFI_MAX_PARAMETERS];
     tsf_place result_places[TSPAN_FFI_MAX_PARAMETERS + 1];
-    char text[]; /* every string above */
+    int32_t declared_count; /* the arguments that the signature has, which come first */
+    int32_t array_count;    /* among arguments and results */
+    uint32_t stream_mask;   /* a bit for each C parameter that gets the call's CUstream */
+    int32_t dim_count;
+    tsf_dim dims[TSPAN_FFI_MAX_PARAMETERS];
+    tspan_ffi_array argument_arrays[TSPAN_FFI_MAX_PARAMETERS];
+    tspan_ffi_array result_arrays[TSPAN_FFI_MAX_PARAMETERS + 1];
+    tspan_ffi_extent extents[]; /* of those arrays, and then every string above */
 };
 
-/* Parses and prepares a signature, with no address yet. */
+/* Parses and prepares a signature, as a C function with no address yet. */
 int32_t tsf_function_new(const char *name, const char *signature, const char *summary,
                          tspan_ffi_function **function, tspan_error *error);
 
@@ -68,10 +134,15 @@ int32_t tsf_bridge_argument(const tspan_ffi_function *function, int32_t index);
 /* Whether a call that is made for one would suit the other. */
 bool tsf_function_matches(const tspan_ffi_function *left, const tspan_ffi_function *right);
 
-/* Room for the names and details in a signature of this length, each with its NUL. */
-#define TSF_POOL_SIZE(length) ((length) + 2 * (size_t)(TSPAN_FFI_MAX_PARAMETERS + 2))
+/* Room for the names and details in a signature of this length, each with its NUL. The name of an
+ * extent is kept twice. */
+#define TSF_POOL_SIZE(length) (2 * ((length) + TSPAN_FFI_MAX_PARAMETERS + 2))
 
-/* Fills a zeroed function from its info.signature. Strings go into `pool`. */
+/* tspan_ffi_prepare's refusal of a function whose objects would have no bridge. */
+int32_t tsf_function_check_bridge(const tspan_ffi_function *function, tspan_error *error);
+
+/* Fills a zeroed function from its info.signature. It has an extent for each comma in that, and
+ * strings go into `pool`. */
 int32_t tsf_signature_parse(tspan_ffi_function *function, char *pool, tspan_error *error);
 
 extern const tspan_function tsf_core_functions[];
@@ -83,8 +154,13 @@ const tspan_ffi_function *tsf_closure_function(const tspan_ffi_closure *closure)
 
 /* One C argument or result. Every member starts at the cell's address, in either byte order. */
 typedef union tsf_cell {
+    int8_t i8;
+    uint8_t u8;
+    int16_t i16;
+    uint16_t u16;
     int32_t i32;
     uint32_t u32;
+    float f32;
     int64_t i64;
     double f64;
     void *pointer;
@@ -95,7 +171,7 @@ typedef union tsf_cell {
 typedef struct tsf_site {
     const tspan_ffi_function *function;
     const tspan_ffi_parameter *parameter;
-    const char *role;     /* "argument" or "result" */
+    const char *role;     /* "argument", "output" or "result" */
     int32_t position;     /* from 0 */
     int64_t item;         /* from 0 within a list, else -1 */
     tspan_bridge *bridge; /* that objects must suit */
@@ -109,21 +185,31 @@ tsf_site_error(const tsf_site *site, tspan_error *error, const char *format, ...
     tsf_site_fail(site, error, "must be %s, not %s", tspan_ffi_type_name(wanted),                  \
                   tspan_ffi_type_name((value)->type))
 
-static inline bool tsf_type_is_integer(int32_t type) {
-    return type >= TSPAN_FFI_I32 && type <= TSPAN_FFI_DTYPE;
+/* Gives the error of a failed step the site's description, and returns its status. */
+__attribute__((cold)) int32_t tsf_site_prefix(const tsf_site *site, int32_t status,
+                                              tspan_error *error);
+
+/* Writes the low bytes of `bits` as an integer of this size. */
+static inline void tsf_cell_set(tsf_cell *cell, size_t size, uint64_t bits) {
+    switch (size) {
+    case 1:
+        cell->u8 = (uint8_t)bits;
+        break;
+    case 2:
+        cell->u16 = (uint16_t)bits;
+        break;
+    case 4:
+        cell->u32 = (uint32_t)bits;
+        break;
+    default:
+        cell->i64 = (int64_t)bits;
+    }
 }
 
-static inline bool tsf_type_is_number(int32_t type) {
-    return type >= TSPAN_FFI_I32 && type <= TSPAN_FFI_F64;
+/* Whether libffi passes a result of this type in a whole register. */
+static inline bool tsf_is_widened(const ffi_type *type) {
+    return type->size < sizeof(ffi_arg) && type != &ffi_type_float && type != &ffi_type_void;
 }
-
-/* Whether a result of this type has to be released. */
-static inline bool tsf_type_is_resource(int32_t type) {
-    return type == TSPAN_FFI_TENSOR || type == TSPAN_FFI_OBJECT ||
-           (type >= TSPAN_FFI_CHANNEL && type <= TSPAN_FFI_MESSAGE);
-}
-
-ffi_type *tsf_type_to_ffi(int32_t type);
 
 /* Checks a value against a number or pointer type, and writes its C form. */
 int32_t tsf_value_store(const tspan_ffi_value *value, int32_t type, const tsf_site *site,

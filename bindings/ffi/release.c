@@ -13,7 +13,7 @@ typedef struct garbage {
 static _Atomic(garbage *) queued;
 
 void tspan_ffi_value_release(tspan_ffi_value *value) {
-    if (!value || !tsf_type_is_resource(value->type)) {
+    if (!value || !tsf_type_is(value->type, TSF_RESOURCE)) {
         return;
     }
     const tspan_ffi_value owned = *value;
@@ -37,7 +37,7 @@ void tspan_ffi_value_release(tspan_ffi_value *value) {
 }
 
 void tspan_ffi_value_release_later(tspan_ffi_value *value) {
-    if (!value || !tsf_type_is_resource(value->type)) {
+    if (!value || !tsf_type_is(value->type, TSF_RESOURCE)) {
         return;
     }
     const tspan_ffi_value owned = *value;

@@ -1,43 +1,10 @@
-/* Between tagged values and C numbers and pointers. A conversion is exact or it fails. */
+/* Between tagged values and C numbers and pointers. A conversion is exact or it fails, except that
+ * an f32 is rounded. */
+#include <float.h>
 #include <inttypes.h>
 #include <string.h>
 
 #include "internal.h"
-
-const char *tspan_ffi_type_name(int32_t type) {
-    static const char *const names[] = {
-        [TSPAN_FFI_NULL] = "null",         [TSPAN_FFI_I32] = "i32",
-        [TSPAN_FFI_U32] = "u32",           [TSPAN_FFI_I64] = "i64",
-        [TSPAN_FFI_U64] = "u64",           [TSPAN_FFI_STREAM] = "stream",
-        [TSPAN_FFI_DTYPE] = "dtype",       [TSPAN_FFI_F64] = "f64",
-        [TSPAN_FFI_PTR] = "ptr",           [TSPAN_FFI_STR] = "str",
-        [TSPAN_FFI_TENSOR] = "tensor",     [TSPAN_FFI_OBJECT] = "object",
-        [TSPAN_FFI_BRIDGE] = "bridge",     [TSPAN_FFI_CHANNEL] = "channel",
-        [TSPAN_FFI_LISTENER] = "listener", [TSPAN_FFI_MESSAGE] = "message",
-        [TSPAN_FFI_CALLBACK] = "callback", [TSPAN_FFI_BYTES] = "bytes",
-        [TSPAN_FFI_BUFFER] = "buffer",     [TSPAN_FFI_LIST] = "list",
-    };
-    return (uint32_t)type < sizeof names / sizeof names[0] ? names[type] : "unknown";
-}
-
-ffi_type *tsf_type_to_ffi(int32_t type) {
-    switch (type) {
-    case TSPAN_FFI_I32:
-        return &ffi_type_sint32;
-    case TSPAN_FFI_U32:
-    case TSPAN_FFI_DTYPE:
-        return &ffi_type_uint32;
-    case TSPAN_FFI_I64:
-    case TSPAN_FFI_STREAM:
-        return &ffi_type_sint64;
-    case TSPAN_FFI_U64:
-        return &ffi_type_uint64;
-    case TSPAN_FFI_F64:
-        return &ffi_type_double;
-    default:
-        return &ffi_type_pointer;
-    }
-}
 
 /* ---- Numbers ------------------------------------------------------------------------------- */
 
@@ -63,33 +30,46 @@ static bool whole_from_real(double real, whole *number) {
     return whole_to_real(*number) == real;
 }
 
+static bool whole_fits(whole number, int32_t type) {
+    const unsigned unused_bits = 64 - 8 * (unsigned)tsf_types[type].c_type->size;
+    if (tsf_type_is(type, TSF_SIGNED)) {
+        return (number.negative ? ~number.bits : number.bits) <= (uint64_t)INT64_MAX >> unused_bits;
+    }
+    return !number.negative &&
+           number.bits <= (type == TSPAN_FFI_BOOL ? 1 : UINT64_MAX >> unused_bits);
+}
+
 static bool whole_store(whole number, int32_t type, tsf_cell *cell) {
-    const int64_t integer = (int64_t)number.bits;
-    const bool is_i64 = number.negative == (integer < 0);
-    switch (type) {
-    case TSPAN_FFI_I32:
-        cell->i32 = (int32_t)integer;
-        return is_i64 && cell->i32 == integer;
-    case TSPAN_FFI_U32:
-    case TSPAN_FFI_DTYPE:
-        cell->u32 = (uint32_t)number.bits;
-        return cell->u32 == number.bits;
-    case TSPAN_FFI_F64: {
+    if (type == TSPAN_FFI_F32) {
+        cell->f32 = (float)whole_to_real(number);
+        return true;
+    }
+    if (type == TSPAN_FFI_F64) {
         whole back;
         cell->f64 = whole_to_real(number);
         return whole_from_real(cell->f64, &back) && back.bits == number.bits;
     }
-    default:
-        cell->i64 = integer;
-        return type == TSPAN_FFI_U64 ? !number.negative : is_i64;
+    tsf_cell_set(cell, tsf_types[type].c_type->size, number.bits);
+    return whole_fits(number, type);
+}
+
+static bool real_store(double real, int32_t type, tsf_cell *cell) {
+    if (type == TSPAN_FFI_F64) {
+        cell->f64 = real;
+        return true;
     }
+    if (type == TSPAN_FFI_F32) {
+        cell->f32 = (float)real;
+        return !(__builtin_fabsf(cell->f32) > FLT_MAX && __builtin_fabs(real) <= DBL_MAX);
+    }
+    whole number;
+    return whole_from_real(real, &number) && whole_store(number, type, cell);
 }
 
 static int32_t store_number(const tspan_ffi_value *value, int32_t type, const tsf_site *site,
                             tsf_cell *cell, tspan_error *error) {
-    whole number;
-    if (tsf_type_is_integer(value->type)) {
-        number = whole_from_integer(value);
+    if (tsf_type_is(value->type, TSF_INTEGER)) {
+        const whole number = whole_from_integer(value);
         if (whole_store(number, type, cell)) {
             return TSPAN_OK;
         }
@@ -97,16 +77,13 @@ static int32_t store_number(const tspan_ffi_value *value, int32_t type, const ts
             site, error, "is %s%" PRIu64 ", which %s cannot hold", number.negative ? "-" : "",
             number.negative ? -number.bits : number.bits, tspan_ffi_type_name(type));
     }
-    if (value->type != TSPAN_FFI_F64) {
+    if (!tsf_type_is(value->type, TSF_REAL)) {
         return tsf_site_fail_type(site, error, type, value);
     }
-    if (type == TSPAN_FFI_F64) {
-        cell->f64 = value->real;
-    } else if (!whole_from_real(value->real, &number) || !whole_store(number, type, cell)) {
-        return tsf_site_fail(site, error, "is %.17g, which %s cannot hold", value->real,
-                             tspan_ffi_type_name(type));
-    }
-    return TSPAN_OK;
+    return real_store(value->real, type, cell)
+               ? TSPAN_OK
+               : tsf_site_fail(site, error, "is %.17g, which %s cannot hold", value->real,
+                               tspan_ffi_type_name(type));
 }
 
 /* ---- Pointers ------------------------------------------------------------------------------ */
@@ -182,7 +159,7 @@ static int32_t store_dtype_name(const tspan_ffi_value *value, const tsf_site *si
 
 int32_t tsf_value_store(const tspan_ffi_value *value, int32_t type, const tsf_site *site,
                         tsf_cell *cell, tspan_error *error) {
-    if (!tsf_type_is_number(type)) {
+    if (!tsf_type_is(type, TSF_NUMBER)) {
         return store_pointer(value, type, site, cell, error);
     }
     if (type == TSPAN_FFI_DTYPE && value->type == TSPAN_FFI_STR) {
@@ -192,8 +169,26 @@ int32_t tsf_value_store(const tspan_ffi_value *value, int32_t type, const tsf_si
 }
 
 tspan_ffi_value tsf_value_load(int32_t type, const void *from, tspan_bridge *bridge) {
-    tspan_ffi_value value = {.type = type};
+    tspan_ffi_value value = {.type = tsf_types[type].widened ? tsf_types[type].widened : type};
     switch (type) {
+    case TSPAN_FFI_BOOL:
+        value.integer = *(const uint8_t *)from != 0;
+        break;
+    case TSPAN_FFI_I8:
+        value.integer = (int64_t) * (const int8_t *)from;
+        break;
+    case TSPAN_FFI_U8:
+        value.integer = *(const uint8_t *)from;
+        break;
+    case TSPAN_FFI_I16:
+        value.integer = *(const int16_t *)from;
+        break;
+    case TSPAN_FFI_U16:
+        value.integer = *(const uint16_t *)from;
+        break;
+    case TSPAN_FFI_F32:
+        value.real = *(const float *)from;
+        break;
     case TSPAN_FFI_I32:
         value.integer = *(const int32_t *)from;
         break;

@@ -43,6 +43,7 @@ static int32_t load_table(tspan_error *error) {
         TSI_DRIVER_REQUIRED(REQUIRED)
 #undef REQUIRED
             {"cuStreamGetCaptureInfo_v2", offsetof(tsi_driver, stream_get_capture_info), true},
+        {"cuKernelGetParamInfo", offsetof(tsi_driver, kernel_get_parameter), false},
         {"cuStreamGetCtx_v2", offsetof(tsi_driver, stream_get_contexts), false},
         {"cuCtxFromGreenCtx", offsetof(tsi_driver, context_from_green), false},
     };

@@ -39,8 +39,17 @@
     X(cuEventRecord)                                                                               \
     X(cuEventQuery)                                                                                \
     X(cuEventSynchronize)                                                                          \
+    TSI_DRIVER_CALLING(X)                                                                          \
     TSI_DRIVER_COPYING(X)                                                                          \
     TSI_DRIVER_MAPPING(X)
+
+/* What users' kernels need. */
+#define TSI_DRIVER_CALLING(X)                                                                      \
+    X(cuLibraryLoadData)                                                                           \
+    X(cuLibraryGetKernel)                                                                          \
+    X(cuKernelGetAttribute)                                                                        \
+    X(cuKernelSetAttribute)                                                                        \
+    X(cuLaunchKernelEx)
 
 /* What allocation and copies need. */
 #define TSI_DRIVER_COPYING(X)                                                                      \
@@ -94,6 +103,8 @@ typedef struct tsi_driver {
                                         CUgraph *, const CUgraphNode **, size_t *);
     CUresult (*stream_get_contexts)(CUstream, CUcontext *, void **green);
     CUresult (*context_from_green)(CUcontext *, void *green);
+
+    __typeof__(cuKernelGetParamInfo) *kernel_get_parameter; /* NULL before CUDA 12.4 */
 } tsi_driver;
 
 /* Valid once tsi_driver_start or tsi_scope_enter has succeeded. */

@@ -20,5 +20,17 @@ foreach(kernel IN LISTS TENSORSPAN_KERNELS)
 ]] @ONLY)
   target_sources(fake_cuda PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/${name}.c")
 endforeach()
+
+# So are those that the tests of calls load as a user's.
+set(user_kernels "")
+foreach(source examples/kernel/saxpy.cu tests/calls/kernels.cu)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/${source}")
+  file(READ "${PROJECT_SOURCE_DIR}/${source}" text)
+  string(REPLACE "extern \"C\" " "" text "${text}")
+  string(APPEND user_kernels "${text}")
+endforeach()
+file(CONFIGURE OUTPUT user_kernels.inc CONTENT "@user_kernels@" @ONLY)
+target_include_directories(fake_cuda PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
+
 target_compile_options(fake_cuda PRIVATE -fno-strict-aliasing)
 target_link_libraries(fake_cuda PRIVATE ${CMAKE_DL_LIBS})

@@ -11,7 +11,9 @@ list(TRANSFORM ffi_sources PREPEND "${PROJECT_SOURCE_DIR}/bindings/ffi/")
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 tensorspan_add_suite(faults.sweep ${sources} ${ffi_sources})
 target_link_libraries(test_faults_sweep PRIVATE PkgConfig::LIBFFI)
-add_dependencies(test_faults_sweep plugin_good)
+add_dependencies(test_faults_sweep plugin_good call_samples)
+set_source_files_properties(calls_test.c PROPERTIES
+                            COMPILE_DEFINITIONS SAMPLES="${PROJECT_BINARY_DIR}/lib/samples/")
 
 list(TRANSFORM system_calls REPLACE ".+" "WRAP(\\0)")
 list(JOIN system_calls " " system_calls)

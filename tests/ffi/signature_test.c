@@ -45,6 +45,26 @@ Test(signature, is_described_part_by_part) {
     expect(&info->results[1], (tspan_ffi_parameter){"d", "", TSPAN_FFI_F64, 0, 0, 0});
 }
 
+Test(signature, describes_arrays_and_hides_what_the_library_supplies) {
+    OK(prepare("f32(stream, dim n, array<bf16, 2, n> x, dim<i32> n, mut array<complex64> y,"
+               "out array<u8, n> z, u8 k)"));
+    const tspan_ffi_info *info = tspan_ffi_describe(function);
+    const uint32_t array = TSPAN_FFI_ARRAY;
+    cr_assert(info->argument_count == 3 && info->result_count == 2 && info->flags == 0);
+    expect(&info->arguments[0],
+           (tspan_ffi_parameter){"x", "bf16, 2, n", TSPAN_FFI_TENSOR, 0, array, 0});
+    expect(&info->arguments[1], (tspan_ffi_parameter){"y", "complex64", TSPAN_FFI_TENSOR, 0,
+                                                      array | TSPAN_FFI_WRITTEN, 0});
+    expect(&info->arguments[2], (tspan_ffi_parameter){"k", "", TSPAN_FFI_U8, 0, 0, 0});
+    expect(&info->results[1],
+           (tspan_ffi_parameter){"z", "u8, n", TSPAN_FFI_TENSOR, 0, array | TSPAN_FFI_OWNED, 0});
+    const tspan_ffi_array *x = &info->argument_arrays[0];
+    const tspan_ffi_extent *n = info->result_arrays[1].extents;
+    cr_assert(x->dtype == TSPAN_BFLOAT16 && x->ndim == 2 && x->extents[0].size == 2);
+    cr_assert(x->extents[0].argument == -1 && n->argument == 0 && n->axis == 1);
+    cr_assert(info->argument_arrays[2].dtype == 0 && info->result_arrays[0].dtype == 0);
+}
+
 Test(signature, a_mistake_is_named) {
     static const char *const cases[][2] = {
         {"", "expected a type at character 1"},
@@ -58,7 +78,7 @@ Test(signature, a_mistake_is_named) {
         {"void(i32<x>)", "only ptr and callback"},
         {"void(ptr<>)", "C type's name"},
         {"void(ptr<x)", "expected >"},
-        {"void(u8)", "must be an array"},
+        {"void(mut u8)", "only u8[] and array"},
         {"void(u8[4])", "only mut u8"},
         {"void(mut u8[0])", "from 1 to"},
         {"void(mut u8[99999999999999999999])", "from 1 to"},
@@ -72,6 +92,22 @@ Test(signature, a_mistake_is_named) {
         {"void(callback<void(callback<void()>)>)", "expected"},
         {"void(object)", "name its bridge"},
         {"object()", "name its bridge"},
+        {"void(array)", "array's <type, extents>"},
+        {"void(array<float, 3>)", "expected an item type"},
+        {"void(array<ptr>)", "expected an item type"},
+        {"void(array<f32,>)", "expected an extent"},
+        {"void(array<f32, -1>)", "expected an extent"},
+        {"void(array<f32, 9223372036854775808>)", "expected an extent"},
+        {"void(array<f32, 2 3>)", "expected a comma or >"},
+        {"void(array<f32>?)", "expected a comma"},
+        {"void(array<f32>[])", "cannot be an array"},
+        {"void(own array<f32>)", "can be `own`"},
+        {"array<f32>()", "must be `out`"},
+        {"void(array<f32, n>)", "`n` is an extent, but no dim has that name"},
+        {"void(dim n, out array<f32, n>)", "`n` is a dim, but no array that the caller gives"},
+        {"void(dim, array<f32>)", "expected the dim's name"},
+        {"void(dim<f32> n, array<f32, n>)", "expected an integer type"},
+        {"void(dim<bool> n, array<f32, n>)", "expected an integer type"},
         {NULL, "no signature"},
     };
     for (size_t i = 0; i < sizeof cases / sizeof cases[0]; i++) {

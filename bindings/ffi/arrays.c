@@ -1,0 +1,190 @@
+/* Checking tensors against a signature's array<...> and dim parameters. */
+#include <inttypes.h>
+
+#include "frame.h"
+
+#define C_LAYOUT (TSPAN_NEED_ROW_MAJOR | TSPAN_NEED_ITEM_ALIGNED)
+
+typedef struct name {
+    char text[TSPAN_NAME_SIZE];
+} name;
+
+static name dtype_name(tspan_dtype dtype) {
+    name named = {""};
+    (void)tspan_dtype_name(dtype, named.text, NULL);
+    return named;
+}
+
+static name device_name(const tspan_info *info) {
+    name named = {""};
+    (void)tspan_device_name(info->device_type, info->device_id, named.text, NULL);
+    return named;
+}
+
+static tsf_site argument_site(const tsf_frame *f, int32_t i) {
+    return (tsf_site){f->function, &f->function->arguments[i], "argument", i, -1, NULL};
+}
+
+static tspan_tensor **argument_tensor(tsf_frame *f, int32_t i) {
+    return &f->arrays[f->function->argument_places[i].index];
+}
+
+/* The argument that gives a dim is the first to name it, so its rank has been checked by now. */
+static int64_t extent_size(tsf_frame *f, const tspan_ffi_extent *extent) {
+    return extent->argument < 0
+               ? extent->size
+               : tspan_tensor_info(*argument_tensor(f, extent->argument))->shape[extent->axis];
+}
+
+/* ---- Types and shapes ---------------------------------------------------------------------- */
+
+static int32_t fail_extent(tsf_frame *f, const tspan_ffi_extent *extent, int32_t axis, int64_t size,
+                           const tsf_site *site, tspan_error *error) {
+    if (extent->argument < 0) {
+        return tsf_site_fail(site, error, "has the extent %" PRId64 " on axis %d, not %" PRId64,
+                             size, axis, extent->size);
+    }
+    const char *source = f->function->arguments[extent->argument].name;
+    return tsf_site_fail(site, error,
+                         "has the extent %" PRId64 " on axis %d, but %.80s is %" PRId64
+                         ", from axis %d of argument %d%s%.80s%s",
+                         size, axis, extent->name, extent_size(f, extent), extent->axis,
+                         extent->argument + 1, *source ? " (" : "", source, *source ? ")" : "");
+}
+
+static int32_t check_shape(tsf_frame *f, const tspan_ffi_array *array, const tspan_tensor *tensor,
+                           const tsf_site *site, tspan_error *error) {
+    const tspan_info *info = tspan_tensor_info(tensor);
+    if (info->dtype != array->dtype) {
+        return tsf_site_fail(site, error, "must have the dtype %s, not %s",
+                             dtype_name(array->dtype).text, dtype_name(info->dtype).text);
+    }
+    if (info->ndim != array->ndim) {
+        return tsf_site_fail(site, error, "must have rank %d, not %d", array->ndim, info->ndim);
+    }
+    for (int32_t axis = 0; axis < info->ndim; axis++) {
+        if (info->shape[axis] != extent_size(f, &array->extents[axis])) {
+            return fail_extent(f, &array->extents[axis], axis, info->shape[axis], site, error);
+        }
+    }
+    return TSPAN_OK;
+}
+
+static int32_t pack_dim(tsf_frame *f, const tsf_dim *dim, tspan_error *error) {
+    const tsf_site site = argument_site(f, dim->source.argument);
+    const tspan_ffi_value size = {.type = TSPAN_FFI_I64, .integer = extent_size(f, &dim->source)};
+    if (tsf_value_store(&size, dim->type, &site, &f->cells[dim->index], NULL) != TSPAN_OK) {
+        return tsf_site_fail(
+            &site, error, "has the extent %" PRId64 " on axis %d, which dim<%s> %.80s cannot hold",
+            size.integer, dim->source.axis, tspan_ffi_type_name(dim->type), dim->source.name);
+    }
+    return TSPAN_OK;
+}
+
+int32_t tsf_arrays_import(tsf_frame *f, tspan_error *error) {
+    const tspan_ffi_function *function = f->function;
+    for (int32_t i = 0; i < function->declared_count; i++) {
+        const tspan_ffi_array *array = &function->argument_arrays[i];
+        if (array->dtype) {
+            const tsf_site site = argument_site(f, i);
+            tspan_tensor **tensor = argument_tensor(f, i);
+            TSF_TRY(tsf_operand_import(f, &f->arguments[i], &site, tensor, error));
+            TSF_TRY(check_shape(f, array, *tensor, &site, error));
+        }
+    }
+    for (int32_t i = 0; i < function->dim_count; i++) {
+        TSF_TRY(pack_dim(f, &function->dims[i], error));
+    }
+    return TSPAN_OK;
+}
+
+/* ---- Devices and memory -------------------------------------------------------------------- */
+
+int32_t tsf_check_device(const tsf_frame *f, const tspan_tensor *tensor, const tsf_site *site,
+                         tspan_error *error) {
+    const tspan_info *info = tspan_tensor_info(tensor);
+    if (f->device_type == TSPAN_CPU) {
+        return info->device_type != TSPAN_CUDA
+                   ? TSPAN_OK
+                   : tsf_site_fail(site, error,
+                                   "is on the device %s, but the call runs on the cpu; copy it "
+                                   "there, or declare a function for the GPU with a `stream`",
+                                   device_name(info).text);
+    }
+    const tspan_info *first = tspan_tensor_info(f->tensors[0]);
+    const bool is_on_gpu = tsf_is_on_gpu(info);
+    if (is_on_gpu ? info->device_id == first->device_id
+                  : info->device_type == TSPAN_PINNED && info != first) {
+        return TSPAN_OK;
+    }
+    return tsf_site_fail(site, error, "is on the device %s, but the call runs on %s; copy it there",
+                         device_name(info).text, info == first ? "cuda" : device_name(first).text);
+}
+
+/* Makes the tensor at a C parameter fit, and passes its address. */
+static int32_t place(tsf_frame *f, int32_t index, bool is_written, const tsf_site *site,
+                     tspan_error *error) {
+    tspan_tensor **tensor = &f->arrays[index];
+    const uint32_t needs = C_LAYOUT | (is_written ? TSPAN_NEED_WRITABLE : 0);
+    TSF_TRY(tsf_check_device(f, *tensor, site, error));
+    TSF_TRY(tsf_operand_require(f, needs, site, tensor, error));
+    f->cells[index].pointer = tspan_tensor_info(*tensor)->data;
+    return TSPAN_OK;
+}
+
+/* Nothing else has seen new memory, so its owner is told of no write. */
+static int32_t allocate_output(tsf_frame *f, const tspan_ffi_array *array, int32_t index,
+                               const tsf_site *site, tspan_error *error) {
+    int64_t shape[TSPAN_MAX_NDIM];
+    for (int32_t axis = 0; axis < array->ndim; axis++) {
+        shape[axis] = extent_size(f, &array->extents[axis]);
+    }
+    tsf_output *output = &f->made[f->made_count];
+    const int32_t status =
+        tsf_output_allocate(f, f->device_type, shape, array->ndim, array->dtype, output, error);
+    if (status != TSPAN_OK) {
+        return tsf_site_prefix(site, status, error);
+    }
+    f->made_count++;
+    f->arrays[index] = f->tensors[f->tensor_count++] = tspan_tensor_retain(output->tensor);
+    f->cells[index].pointer = tspan_tensor_info(output->tensor)->data;
+    return TSPAN_OK;
+}
+
+static int32_t place_outputs(tsf_frame *f, tspan_error *error) {
+    const tspan_ffi_function *function = f->function;
+    const tspan_ffi_value *given = f->options->outputs;
+    for (int32_t i = 0, position = 0; i < function->info.result_count; i++) {
+        const tspan_ffi_array *array = &function->result_arrays[i];
+        if (!array->dtype) {
+            continue;
+        }
+        const int32_t index = function->result_places[i].index;
+        const tsf_site site = {function, &function->results[i], "output", position++, -1, NULL};
+        if (given) {
+            TSF_TRY(tsf_operand_import(f, given++, &site, &f->arrays[index], error));
+            TSF_TRY(check_shape(f, array, f->arrays[index], &site, error));
+            TSF_TRY(place(f, index, true, &site, error));
+        } else {
+            TSF_TRY(allocate_output(f, array, index, &site, error));
+        }
+    }
+    return TSPAN_OK;
+}
+
+int32_t tsf_arrays_place(tsf_frame *f, tspan_error *error) {
+    const tspan_ffi_function *function = f->function;
+    if (!function->device_type && f->tensor_count > 0 &&
+        tsf_is_on_gpu(tspan_tensor_info(f->tensors[0]))) {
+        f->device_type = TSPAN_CUDA;
+    }
+    for (int32_t i = 0; i < function->declared_count; i++) {
+        const uint32_t flags = function->arguments[i].flags;
+        if (flags & TSPAN_FFI_ARRAY) {
+            const tsf_site site = argument_site(f, i);
+            TSF_TRY(place(f, function->argument_places[i].index, flags & TSPAN_FFI_WRITTEN, &site,
+                          error));
+        }
+    }
+    return place_outputs(f, error);
+}

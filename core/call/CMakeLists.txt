@@ -1,0 +1,6 @@
+target_sources(tensorspan_objects PRIVATE image.c output.c run.c)
+if(TENSORSPAN_HAS_CUDA)
+  target_sources(tensorspan_objects PRIVATE launch.c module.c)
+else()
+  target_sources(tensorspan_objects PRIVATE absent.c)
+endif()
