@@ -4,6 +4,8 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+#include "support/library.h"
+
 /* Takes the reference to `text`, and gives it back as bytes; NULL if either step has failed. */
 static PyObject *take_as_utf8(PyObject *text) {
     PyObject *bytes = text ? PyUnicode_AsEncodedString(text, "utf-8", "backslashreplace") : NULL;
@@ -62,6 +64,7 @@ int32_t tpy_catch(tspan_error *error, int32_t status, const char *context) {
     support_error_set(error, status, 0, "%s: %s: %s", context,
                       name ? PyBytes_AsString(name) : "exception",
                       text ? PyBytes_AsString(text) : "(unprintable)");
+    support_library_explain(error);
     if (!PyErr_GivenExceptionMatches(type, PyExc_Exception)) {
         stop_soon(value);
     }

@@ -37,4 +37,8 @@ static inline int32_t support_library_require(support_library *library, tspan_er
 /* Stores a symbol's address, or NULL, in the function pointer at `slot`. True if it was found. */
 bool support_symbol_find(void *handle, const char *name, void *slot);
 
+/* If the error quotes the loader on a libstdc++ that is too old, ends it with the way out. A C++ or
+ * Java host has loaded the system's, and a conda environment's frameworks need their own. */
+void support_library_explain(tspan_error *error);
+
 #endif

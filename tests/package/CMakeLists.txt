@@ -17,8 +17,11 @@ if(NOT TENSORSPAN_SANITIZE)
   target_link_libraries(unload PRIVATE ${CMAKE_DL_LIBS})
   add_executable(fork_closures hosts/fork_closures.c)
   target_link_libraries(fork_closures PRIVATE tensorspan::ffi Threads::Threads)
-  set_target_properties(static_plugin unload fork_closures PROPERTIES PREFIX ""
+  add_executable(cpp_host hosts/cpp_host.c)
+  target_link_libraries(cpp_host PRIVATE tensorspan::tensorspan "-Wl,--no-as-needed" stdc++)
+  set_target_properties(static_plugin unload fork_closures cpp_host PROPERTIES PREFIX ""
                         LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}"
                         RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
   tensorspan_add_pytest(package.hosts hosts_test.py)
+  set_property(TEST package.hosts APPEND PROPERTY ENVIRONMENT ${TENSORSPAN_NATIVE_ENV})
 endif()

@@ -1,8 +1,11 @@
-"""Programs that host the core: they load and unload it, and fork."""
+"""Programs that host the core: they load and unload it, fork, and bring their own libstdc++."""
 
 import os
+import re
 import sys
 from pathlib import Path
+
+import pytest
 
 sys.path.append(str(Path(__file__).parents[1] / "docs"))
 from manual import run
@@ -29,6 +32,15 @@ def test_a_plugin_stays_once_a_bridge_holds_its_functions():
 
 def test_fork_while_another_thread_makes_closures():
     run(HERE / "fork_closures", cwd="/")
+
+
+@pytest.mark.parametrize("bridge", ["torch", "libtorch"])
+def test_a_cpp_host_reaches_torch_or_is_told_how(bridge):
+    """Which of the two depends on whether the system's libstdc++ is as new as conda's."""
+    said = run(HERE / "cpp_host", bridge, cwd="/")
+    if advice := re.search("GLIBCXX.*LD_PRELOAD=(/.*)", said):
+        said = run(HERE / "cpp_host", bridge, cwd="/", LD_PRELOAD=advice[1])
+    assert said == "handed over\n"
 
 
 def test_info_has_one_calm_line_for_the_python_bridges():
