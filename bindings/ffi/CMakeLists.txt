@@ -3,8 +3,8 @@ if(NOT TARGET tensorspan_libffi)
 endif()
 
 add_library(tensorspan_ffi SHARED arrays.c call.c closure.c core_functions.c error.c function.c
-                                  kernel.c library.c lookup.c operands.c queue.c release.c
-                                  signature.c tvm.c types.c value.c)
+                                  kernel.c library.c lookup.c operands.c queue.c registers.c
+                                  release.c signature.c tvm.c types.c value.c)
 add_library(tensorspan::ffi ALIAS tensorspan_ffi)
 target_link_libraries(tensorspan_ffi PUBLIC tensorspan::tensorspan
                                      PRIVATE tensorspan_libffi Threads::Threads ${CMAKE_DL_LIBS})

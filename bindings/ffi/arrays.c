@@ -25,21 +25,21 @@ static tsf_site argument_site(const tsf_frame *f, int32_t i) {
     return (tsf_site){f->function, &f->function->arguments[i], "argument", i, -1, NULL};
 }
 
-static tspan_tensor **argument_tensor(tsf_frame *f, int32_t i) {
+static tsf_operand *argument_operand(tsf_frame *f, int32_t i) {
     return &f->arrays[f->function->argument_places[i].index];
 }
 
 /* The argument that gives a dim is the first to name it, so its rank has been checked by now. */
 static int64_t extent_size(tsf_frame *f, const tspan_ffi_extent *extent) {
-    return extent->argument < 0
-               ? extent->size
-               : tspan_tensor_info(*argument_tensor(f, extent->argument))->shape[extent->axis];
+    return extent->argument < 0 ? extent->size
+                                : argument_operand(f, extent->argument)->info->shape[extent->axis];
 }
 
 /* ---- Types and shapes ---------------------------------------------------------------------- */
 
-static int32_t fail_extent(tsf_frame *f, const tspan_ffi_extent *extent, int32_t axis, int64_t size,
-                           const tsf_site *site, tspan_error *error) {
+__attribute__((cold)) static int32_t fail_extent(tsf_frame *f, const tspan_ffi_extent *extent,
+                                                 int32_t axis, int64_t size, const tsf_site *site,
+                                                 tspan_error *error) {
     if (extent->argument < 0) {
         return tsf_site_fail(site, error, "has the extent %" PRId64 " on axis %d, not %" PRId64,
                              size, axis, extent->size);
@@ -52,9 +52,9 @@ static int32_t fail_extent(tsf_frame *f, const tspan_ffi_extent *extent, int32_t
                          extent->argument + 1, *source ? " (" : "", source, *source ? ")" : "");
 }
 
-static int32_t check_shape(tsf_frame *f, const tspan_ffi_array *array, const tspan_tensor *tensor,
-                           const tsf_site *site, tspan_error *error) {
-    const tspan_info *info = tspan_tensor_info(tensor);
+static inline int32_t check_shape(tsf_frame *f, const tspan_ffi_array *array,
+                                  const tspan_info *info, const tsf_site *site,
+                                  tspan_error *error) {
     if (info->dtype != array->dtype) {
         return tsf_site_fail(site, error, "must have the dtype %s, not %s",
                              dtype_name(array->dtype).text, dtype_name(info->dtype).text);
@@ -71,13 +71,14 @@ static int32_t check_shape(tsf_frame *f, const tspan_ffi_array *array, const tsp
 }
 
 static int32_t pack_dim(tsf_frame *f, const tsf_dim *dim, tspan_error *error) {
-    const tsf_site site = argument_site(f, dim->source.argument);
-    const tspan_ffi_value size = {.type = TSPAN_FFI_I64, .integer = extent_size(f, &dim->source)};
-    if (tsf_value_store(&size, dim->type, &site, &f->cells[dim->index], NULL) != TSPAN_OK) {
+    const int64_t size = extent_size(f, &dim->source);
+    if ((uint64_t)size > tsf_type_largest(dim->type)) {
+        const tsf_site site = argument_site(f, dim->source.argument);
         return tsf_site_fail(
             &site, error, "has the extent %" PRId64 " on axis %d, which dim<%s> %.80s cannot hold",
-            size.integer, dim->source.axis, tspan_ffi_type_name(dim->type), dim->source.name);
+            size, dim->source.axis, tspan_ffi_type_name(dim->type), dim->source.name);
     }
+    tsf_cell_set(&f->cells[dim->index], tsf_types[dim->type].c_type->size, (uint64_t)size);
     return TSPAN_OK;
 }
 
@@ -87,9 +88,9 @@ int32_t tsf_arrays_import(tsf_frame *f, tspan_error *error) {
         const tspan_ffi_array *array = &function->argument_arrays[i];
         if (array->dtype) {
             const tsf_site site = argument_site(f, i);
-            tspan_tensor **tensor = argument_tensor(f, i);
-            TSF_TRY(tsf_operand_import(f, &f->arguments[i], &site, tensor, error));
-            TSF_TRY(check_shape(f, array, *tensor, &site, error));
+            tsf_operand *operand = argument_operand(f, i);
+            TSF_TRY(tsf_operand_import(f, &f->arguments[i], &site, operand, error));
+            TSF_TRY(check_shape(f, array, operand->info, &site, error));
         }
     }
     for (int32_t i = 0; i < function->dim_count; i++) {
@@ -100,9 +101,8 @@ int32_t tsf_arrays_import(tsf_frame *f, tspan_error *error) {
 
 /* ---- Devices and memory -------------------------------------------------------------------- */
 
-int32_t tsf_check_device(const tsf_frame *f, const tspan_tensor *tensor, const tsf_site *site,
+int32_t tsf_check_device(const tsf_frame *f, const tspan_info *info, const tsf_site *site,
                          tspan_error *error) {
-    const tspan_info *info = tspan_tensor_info(tensor);
     if (f->device_type == TSPAN_CPU) {
         return info->device_type != TSPAN_CUDA
                    ? TSPAN_OK
@@ -122,13 +122,15 @@ int32_t tsf_check_device(const tsf_frame *f, const tspan_tensor *tensor, const t
 }
 
 /* Makes the tensor at a C parameter fit, and passes its address. */
-static int32_t place(tsf_frame *f, int32_t index, bool is_written, const tsf_site *site,
-                     tspan_error *error) {
-    tspan_tensor **tensor = &f->arrays[index];
+static inline int32_t place(tsf_frame *f, int32_t index, bool is_written, const tsf_site *site,
+                            tspan_error *error) {
+    tsf_operand *operand = &f->arrays[index];
     const uint32_t needs = C_LAYOUT | (is_written ? TSPAN_NEED_WRITABLE : 0);
-    TSF_TRY(tsf_check_device(f, *tensor, site, error));
-    TSF_TRY(tsf_operand_require(f, needs, site, tensor, error));
-    f->cells[index].pointer = tspan_tensor_info(*tensor)->data;
+    if (operand->info->device_type != TSPAN_CPU || f->device_type != TSPAN_CPU) {
+        TSF_TRY(tsf_check_device(f, operand->info, site, error));
+    }
+    TSF_TRY(tsf_operand_require(f, needs, site, operand, error));
+    f->cells[index].pointer = operand->info->data;
     return TSPAN_OK;
 }
 
@@ -146,8 +148,8 @@ static int32_t allocate_output(tsf_frame *f, const tspan_ffi_array *array, int32
         return tsf_site_prefix(site, status, error);
     }
     f->made_count++;
-    f->arrays[index] = f->tensors[f->tensor_count++] = tspan_tensor_retain(output->tensor);
-    f->cells[index].pointer = tspan_tensor_info(output->tensor)->data;
+    TSF_TRY(tsf_operand_add(f, tspan_tensor_retain(output->tensor), &f->arrays[index], error));
+    f->cells[index].pointer = f->arrays[index].info->data;
     return TSPAN_OK;
 }
 
@@ -163,7 +165,7 @@ static int32_t place_outputs(tsf_frame *f, tspan_error *error) {
         const tsf_site site = {function, &function->results[i], "output", position++, -1, NULL};
         if (given) {
             TSF_TRY(tsf_operand_import(f, given++, &site, &f->arrays[index], error));
-            TSF_TRY(check_shape(f, array, f->arrays[index], &site, error));
+            TSF_TRY(check_shape(f, array, f->arrays[index].info, &site, error));
             TSF_TRY(place(f, index, true, &site, error));
         } else {
             TSF_TRY(allocate_output(f, array, index, &site, error));

@@ -66,10 +66,8 @@ static int32_t pack_span(tsf_frame *f, const tspan_ffi_value *value, const tsf_p
         return tsf_site_fail(site, error, "has a length but no address");
     }
     tsf_cell *cell = &f->cells[place->index];
-    if (place->count_type == TSPAN_FFI_I32) {
-        cell[1].i32 = (int32_t)count;
-    } else if (place->count_type == TSPAN_FFI_I64) {
-        cell[1].i64 = count;
+    if (place->count_type) {
+        tsf_cell_set(&cell[1], tsf_types[place->count_type].c_type->size, (uint64_t)count);
     }
     cell->pointer = value->pointer;
     return parameter->type == TSPAN_FFI_LIST ? pack_items(f, value, site, cell, error) : TSPAN_OK;
@@ -101,11 +99,8 @@ static int32_t pack_arguments(tsf_frame *f, tspan_error *error) {
 /* The C parameters that the library supplies. */
 static void pack_hidden(tsf_frame *f, tspan_stream stream, tspan_error *error) {
     const tspan_ffi_function *function = f->function;
-    for (int32_t i = 0; i < function->c_count; i++) {
-        f->addresses[i] = &f->cells[i];
-        if (function->stream_mask >> i & 1) {
-            (void)tspan_stream_to_cuda(stream, &f->cells[i].pointer, NULL);
-        }
+    for (uint32_t mask = function->stream_mask; mask; mask &= mask - 1) {
+        (void)tspan_stream_to_cuda(stream, &f->cells[__builtin_ctz(mask)].pointer, NULL);
     }
     for (int32_t i = 0; i < function->info.result_count; i++) {
         f->outputs[i].i64 = 0;
@@ -118,6 +113,16 @@ static void pack_hidden(tsf_frame *f, tspan_stream stream, tspan_error *error) {
     }
 }
 
+static tsf_cell call_through_libffi(const tspan_ffi_function *function, tsf_cell *cells) {
+    void *addresses[TSPAN_FFI_MAX_PARAMETERS];
+    for (int32_t i = 0; i < function->c_count; i++) {
+        addresses[i] = &cells[i];
+    }
+    tsf_cell returned;
+    ffi_call((ffi_cif *)&function->cif, function->address, &returned, addresses);
+    return returned;
+}
+
 int32_t tsf_invoke_function(void *frame, int32_t device_id, tspan_stream stream,
                             tspan_error *error) {
     (void)device_id;
@@ -127,8 +132,9 @@ int32_t tsf_invoke_function(void *frame, int32_t device_id, tspan_stream stream,
     error->status = TSPAN_OK;
     error->message[0] = '\0';
 
-    tsf_cell returned;
-    ffi_call((ffi_cif *)&function->cif, function->address, &returned, f->addresses);
+    const tsf_cell returned = function->fits_in_registers
+                                  ? tsf_call_in_registers(function, f->cells)
+                                  : call_through_libffi(function, f->cells);
     if (function->returns_status) {
         const int32_t status = (int32_t)returned.widened;
         if (status != TSPAN_OK) {
@@ -208,7 +214,7 @@ static int32_t call_declared(tsf_frame *f, tspan_error *error) {
         TSF_TRY(tsf_arrays_place(f, error));
     }
     TSF_TRY(tsf_frame_run(f, error));
-    return load_results(f, error);
+    return f->function->info.result_count > 0 ? load_results(f, error) : TSPAN_OK;
 }
 
 static int32_t check_counts(const tspan_ffi_info *info, const tspan_ffi_value *arguments,

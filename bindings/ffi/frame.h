@@ -8,6 +8,13 @@
 /* Enough for any shape, so that only long lists go to the heap. */
 #define TSF_SCRATCH_CELLS (2 * TSPAN_MAX_NDIM)
 
+/* One of the frame's tensors. */
+typedef struct tsf_operand {
+    tspan_tensor *tensor;
+    const tspan_info *info;
+    int32_t index; /* in `tensors` */
+} tsf_operand;
+
 /* New memory for a result. The frame holds a reference to each. */
 typedef struct tsf_output {
     tspan_tensor *tensor;
@@ -23,8 +30,7 @@ struct tsf_frame {
 
     /* By C parameter. */
     tsf_cell cells[TSPAN_FFI_MAX_PARAMETERS];
-    void *addresses[TSPAN_FFI_MAX_PARAMETERS];
-    tspan_tensor *arrays[TSPAN_FFI_MAX_PARAMETERS]; /* borrowed from `tensors` */
+    tsf_operand arrays[TSPAN_FFI_MAX_PARAMETERS];
 
     tsf_cell outputs[TSPAN_FFI_MAX_PARAMETERS + 1]; /* by result */
     tspan_launch launch;                            /* of a kernel */
@@ -61,15 +67,34 @@ tsf_invoker tsf_invoke_function;
 
 /* ---- operands.c: the frame's tensors ------------------------------------------------------- */
 
+/* Adds a tensor to the frame, which takes the reference, on failure too. */
+int32_t tsf_operand_add(tsf_frame *f, tspan_tensor *tensor, tsf_operand *operand,
+                        tspan_error *error);
+
 /* Adds a tensor or an object to the frame, as it is. The first one chooses the frame's bridge. */
 int32_t tsf_operand_import(tsf_frame *f, const tspan_ffi_value *value, const tsf_site *site,
-                           tspan_tensor **tensor, tspan_error *error);
+                           tsf_operand *operand, tspan_error *error);
 
-/* Replaces `*tensor`, which is the frame's, with one that has plain values and these TSPAN_NEED_*,
- * for use where the call runs. With TSPAN_NEED_WRITABLE it is never a copy, and counts as written.
- */
-int32_t tsf_operand_require(tsf_frame *f, uint32_t needs, const tsf_site *site,
-                            tspan_tensor **tensor, tspan_error *error);
+/* The slow part of tsf_operand_require. */
+int32_t tsf_operand_replace(tsf_frame *f, uint32_t needs, const tsf_site *site,
+                            tsf_operand *operand, tspan_error *error);
+
+/* Makes the operand a tensor that has plain values and these TSPAN_NEED_*, for use where the call
+ * runs. With TSPAN_NEED_WRITABLE it is never a copy, and counts as written. */
+static inline int32_t tsf_operand_require(tsf_frame *f, uint32_t needs, const tsf_site *site,
+                                          tsf_operand *operand, tspan_error *error) {
+    const tspan_info *info = operand->info;
+    const bool is_written = needs & TSPAN_NEED_WRITABLE;
+    const uint32_t matter = TSPAN_BYTESWAPPED | TSPAN_CONJUGATED | TSPAN_NEGATED | TSPAN_ROW_MAJOR |
+                            (is_written ? TSPAN_READONLY : 0);
+    const uint64_t size = (uint64_t)info->item_size;
+    if ((info->flags & matter) != TSPAN_ROW_MAJOR || info->device_type != f->device_type ||
+        ((uintptr_t)info->data & ((size & -size) - 1))) {
+        TSF_TRY(tsf_operand_replace(f, needs, site, operand, error));
+    }
+    f->written |= (uint64_t)is_written << operand->index;
+    return TSPAN_OK;
+}
 
 /* New memory from the frame's bridge, on the CPU or on the first tensor's GPU. */
 int32_t tsf_output_allocate(const tsf_frame *f, int32_t device_type, const int64_t *shape,
@@ -92,7 +117,7 @@ int32_t tsf_arrays_import(tsf_frame *f, tspan_error *error);
 int32_t tsf_arrays_place(tsf_frame *f, tspan_error *error);
 
 /* Fails unless the tensor can be used where the frame's first tensor makes the call run. */
-int32_t tsf_check_device(const tsf_frame *f, const tspan_tensor *tensor, const tsf_site *site,
+int32_t tsf_check_device(const tsf_frame *f, const tspan_info *info, const tsf_site *site,
                          tspan_error *error);
 
 /* ---- kernel.c ------------------------------------------------------------------------------ */

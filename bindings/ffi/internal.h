@@ -68,6 +68,12 @@ static inline bool tsf_type_is(int32_t type, uint32_t traits) {
     return (uint32_t)type < TSF_TYPE_COUNT && (tsf_types[type].traits & traits);
 }
 
+/* Of an integer type. */
+static inline uint64_t tsf_type_largest(int32_t type) {
+    const size_t bits = 8 * tsf_types[type].c_type->size - tsf_type_is(type, TSF_SIGNED);
+    return type == TSPAN_FFI_BOOL ? 1 : UINT64_MAX >> (64 - bits);
+}
+
 /* ---- Functions ----------------------------------------------------------------------------- */
 
 /* Where an argument or result sits among the C parameters. */
@@ -105,6 +111,7 @@ struct tspan_ffi_function {
     struct tspan_ffi_function *next; /* in its library */
     int32_t device_type;             /* where its arrays must be; 0 if the first one decides */
     ffi_cif cif;
+    bool fits_in_registers;
     bool returns_status;
     int32_t error_index; /* or TSF_ABSENT */
     int32_t c_count;
@@ -189,8 +196,13 @@ tsf_site_error(const tsf_site *site, tspan_error *error, const char *format, ...
 __attribute__((cold)) int32_t tsf_site_prefix(const tsf_site *site, int32_t status,
                                               tspan_error *error);
 
-/* Writes the low bytes of `bits` as an integer of this size. */
+/* Writes an integer of this size. In little-endian order the cell also holds all of `bits`, which
+ * is how a register passes it. */
 static inline void tsf_cell_set(tsf_cell *cell, size_t size, uint64_t bits) {
+    cell->i64 = (int64_t)bits;
+    if (__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__) {
+        return;
+    }
     switch (size) {
     case 1:
         cell->u8 = (uint8_t)bits;
@@ -202,7 +214,7 @@ static inline void tsf_cell_set(tsf_cell *cell, size_t size, uint64_t bits) {
         cell->u32 = (uint32_t)bits;
         break;
     default:
-        cell->i64 = (int64_t)bits;
+        break;
     }
 }
 
@@ -217,6 +229,11 @@ int32_t tsf_value_store(const tspan_ffi_value *value, int32_t type, const tsf_si
 
 /* The value of the C number or pointer at `from`. */
 tspan_ffi_value tsf_value_load(int32_t type, const void *from, tspan_bridge *bridge);
+
+/* registers.c. The second takes a function of which the first is true, and gives its result as
+ * ffi_call would. */
+bool tsf_fits_in_registers(const tspan_ffi_function *function);
+tsf_cell tsf_call_in_registers(const tspan_ffi_function *function, const tsf_cell *cells);
 
 /* Finishes what tspan_ffi_value_release_later queued. */
 void tsf_release_queued(void);

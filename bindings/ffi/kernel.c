@@ -53,9 +53,10 @@ static int32_t invoke(void *frame, int32_t device_id, tspan_stream stream, tspan
     tspan_ffi_function *function = (tspan_ffi_function *)f->function;
     const bool is_checked =
         atomic_load_explicit(&function->kernel_is_checked, memory_order_relaxed);
+    void *addresses[TSPAN_FFI_MAX_PARAMETERS];
     int32_t sizes[TSPAN_FFI_MAX_PARAMETERS];
     for (int32_t i = 0; i < function->c_count; i++) {
-        f->addresses[i] = &f->cells[i];
+        addresses[i] = &f->cells[i];
         sizes[i] = (int32_t)function->c_types[i]->size;
     }
     tspan_launch launch = f->launch;
@@ -63,7 +64,7 @@ static int32_t invoke(void *frame, int32_t device_id, tspan_stream stream, tspan
     launch.device_id = device_id;
     launch.stream = stream;
     launch.argument_count = function->c_count;
-    launch.arguments = f->addresses;
+    launch.arguments = addresses;
     launch.argument_sizes = is_checked ? NULL : sizes;
     const int32_t status = tspan_kernel_launch(function->kernel, &launch, error);
     if (status == TSPAN_OK && !is_checked) {

@@ -1,8 +1,6 @@
 /* The tensors of a call: importing them, making them fit, and giving new ones back. */
 #include "frame.h"
 
-#define ENCODING (TSPAN_BYTESWAPPED | TSPAN_CONJUGATED | TSPAN_NEGATED)
-
 static tspan_request request_of(const tsf_frame *f, uint32_t flags) {
     return (tspan_request){.size = sizeof(tspan_request),
                            .flags = flags,
@@ -10,55 +8,53 @@ static tspan_request request_of(const tsf_frame *f, uint32_t flags) {
                            .relock = f->options->relock};
 }
 
-/* Takes the reference, on failure too. */
-static int32_t add(tsf_frame *f, tspan_tensor *tensor, tspan_error *error) {
+int32_t tsf_operand_add(tsf_frame *f, tspan_tensor *tensor, tsf_operand *operand,
+                        tspan_error *error) {
     if (f->tensor_count == TSPAN_CALL_MAX_TENSORS) {
         tspan_tensor_release(tensor);
         return tsf_fail(error, TSPAN_INVALID, "%s was given more than %d tensors",
                         f->function->info.name, TSPAN_CALL_MAX_TENSORS);
     }
+    *operand = (tsf_operand){tensor, tspan_tensor_info(tensor), f->tensor_count};
     f->tensors[f->tensor_count++] = tensor;
     return TSPAN_OK;
 }
 
-/* A fallback bridge stands for a protocol, and has no framework that could make a result. */
-static bool makes_objects(const tspan_bridge *bridge) {
-    const tspan_bridge_table *table = tspan_bridge_describe(bridge);
-    return table->export_tensor && !(table->flags & TSPAN_BRIDGE_FALLBACK);
-}
-
-/* A fallback's object may be one that another bridge knows better: the bridge "python" gives every
- * result of a Python call so. */
+/* A fallback bridge stands for a protocol, and has no framework that could make a result. Its
+ * object may be one that another bridge knows better: "python" gives every result of a Python call
+ * so. */
 static int32_t import_object(tsf_frame *f, const tspan_ffi_value *value, tspan_tensor **tensor,
                              tspan_error *error) {
     tspan_bridge *bridge = value->bridge;
-    if (tspan_bridge_describe(bridge)->flags & TSPAN_BRIDGE_FALLBACK) {
-        TSF_TRY(tspan_bridge_find(tspan_bridge_kind(bridge), value->pointer, &bridge, error));
+    const tspan_bridge_table *table = tspan_bridge_describe(bridge);
+    if (table->flags & TSPAN_BRIDGE_FALLBACK) {
+        TSF_TRY(tspan_bridge_find(table->kind, value->pointer, &bridge, error));
+        table = tspan_bridge_describe(bridge);
+    }
+    if (f->tensor_count == 0 && table->export_tensor && !(table->flags & TSPAN_BRIDGE_FALLBACK)) {
+        f->bridge = bridge;
     }
     const tspan_request request =
         request_of(f, TSPAN_KEEP_ENCODING | (f->options->flags & TSPAN_DETACH));
-    TSF_TRY(tspan_bridge_import(bridge, value->pointer, &request, tensor, error));
-    if (f->tensor_count == 0 && makes_objects(bridge)) {
-        f->bridge = bridge;
-    }
-    return TSPAN_OK;
+    return tspan_bridge_import(bridge, value->pointer, &request, tensor, error);
 }
 
 int32_t tsf_operand_import(tsf_frame *f, const tspan_ffi_value *value, const tsf_site *site,
-                           tspan_tensor **tensor, tspan_error *error) {
+                           tsf_operand *operand, tspan_error *error) {
+    tspan_tensor *tensor;
     if (value->type == TSPAN_FFI_OBJECT && value->pointer && value->bridge) {
-        const int32_t status = import_object(f, value, tensor, error);
+        const int32_t status = import_object(f, value, &tensor, error);
         if (status != TSPAN_OK) {
             return tsf_site_prefix(site, status, error);
         }
     } else if (value->type == TSPAN_FFI_TENSOR && value->pointer) {
-        *tensor = tspan_tensor_retain(value->pointer);
+        tensor = tspan_tensor_retain(value->pointer);
     } else {
-        return tsf_site_fail(
-            site, error, "must be a tensor, not %s",
-            tspan_ffi_type_name(value->type == TSPAN_FFI_TENSOR ? 0 : value->type));
+        const bool is_null = value->type == TSPAN_FFI_TENSOR || value->type == TSPAN_FFI_OBJECT;
+        return tsf_site_fail(site, error, "must be a tensor, not %s",
+                             tspan_ffi_type_name(is_null ? TSPAN_FFI_NULL : value->type));
     }
-    return add(f, *tensor, error);
+    return tsf_operand_add(f, tensor, operand, error);
 }
 
 /* The core's way out is a copy, whose writes would be lost. */
@@ -87,44 +83,23 @@ static int32_t refuse_write(const tsf_site *site, tspan_error *error) {
     return tsf_site_prefix(site, TSPAN_REFUSED, error);
 }
 
-/* True for most tensors that need nothing, which saves asking the core. */
-static bool is_plain(const tsf_frame *f, const tspan_info *info, uint32_t needs) {
-    const uint32_t matter =
-        ENCODING | TSPAN_ROW_MAJOR | (needs & TSPAN_NEED_WRITABLE ? TSPAN_READONLY : 0);
-    const uint64_t size = (uint64_t)info->item_size;
-    return (info->flags & matter) == TSPAN_ROW_MAJOR && info->device_type == f->device_type &&
-           ((uintptr_t)info->data & ((size & -size) - 1)) == 0;
-}
-
-static int32_t replace(tsf_frame *f, uint32_t needs, const tsf_site *site, tspan_tensor **tensor,
-                       tspan_error *error) {
+int32_t tsf_operand_replace(tsf_frame *f, uint32_t needs, const tsf_site *site,
+                            tsf_operand *operand, tspan_error *error) {
     const bool is_written = needs & TSPAN_NEED_WRITABLE;
     tspan_request request = request_of(f, needs);
     request.copy = is_written ? TSPAN_COPY_NEVER : TSPAN_COPY_IF_NEEDED;
     request.device_type = f->device_type == TSPAN_CPU ? TSPAN_CPU : 0;
     tspan_tensor *fitting;
-    const int32_t status = tspan_tensor_require(*tensor, &request, &fitting, error);
+    const int32_t status = tspan_tensor_require(operand->tensor, &request, &fitting, error);
     if (status != TSPAN_OK) {
         return status == TSPAN_REFUSED && is_written ? refuse_write(site, error)
                                                      : tsf_site_prefix(site, status, error);
     }
-    if (fitting == *tensor) {
+    if (fitting == operand->tensor) {
         tspan_tensor_release(fitting);
         return TSPAN_OK;
     }
-    *tensor = fitting;
-    return add(f, fitting, error);
-}
-
-int32_t tsf_operand_require(tsf_frame *f, uint32_t needs, const tsf_site *site,
-                            tspan_tensor **tensor, tspan_error *error) {
-    if (!is_plain(f, tspan_tensor_info(*tensor), needs)) {
-        TSF_TRY(replace(f, needs, site, tensor, error));
-    }
-    for (int32_t i = 0; (needs & TSPAN_NEED_WRITABLE) && i < f->tensor_count; i++) {
-        f->written |= (uint64_t)(f->tensors[i] == *tensor) << i;
-    }
-    return TSPAN_OK;
+    return tsf_operand_add(f, fitting, operand, error);
 }
 
 int32_t tsf_output_allocate(const tsf_frame *f, int32_t device_type, const int64_t *shape,

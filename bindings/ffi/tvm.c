@@ -163,7 +163,7 @@ static void release_result(tspan_ffi_value *result) {
 static tspan_ffi_value declared_value(const tsf_frame *f, const tspan_ffi_parameter *parameter,
                                       int32_t index) {
     return parameter->flags & TSPAN_FFI_ARRAY
-               ? (tspan_ffi_value){.type = TSPAN_FFI_TENSOR, .pointer = f->arrays[index]}
+               ? (tspan_ffi_value){.type = TSPAN_FFI_TENSOR, .pointer = f->arrays[index].tensor}
                : tsf_value_load(parameter->type, &f->cells[index], NULL);
 }
 
@@ -233,6 +233,7 @@ static tsf_site variadic_site(const tsf_frame *f, int32_t position) {
 typedef struct slot {
     tspan_ffi_value *value;
     int32_t position;
+    tsf_operand operand;
 } slot;
 
 /* Copies a list into the frame, with its objects imported. `position` is -1 for the outermost. */
@@ -256,21 +257,22 @@ static int32_t import_list(tsf_frame *f, tspan_ffi_value *list, int32_t position
         if (given[i].type == TSPAN_FFI_LIST) {
             TSF_TRY(import_list(f, &items[i], site.position, depth + 1, slots, error));
         } else if (given[i].type == TSPAN_FFI_TENSOR || given[i].type == TSPAN_FFI_OBJECT) {
-            tspan_tensor *tensor;
-            TSF_TRY(tsf_operand_import(f, &given[i], &site, &tensor, error));
-            items[i] = (tspan_ffi_value){.type = TSPAN_FFI_TENSOR, .pointer = tensor};
-            slots[f->tensor_count - 1] = (slot){&items[i], site.position};
+            tsf_operand operand;
+            TSF_TRY(tsf_operand_import(f, &given[i], &site, &operand, error));
+            slots[operand.index] = (slot){&items[i], site.position, operand};
         }
     }
     return TSPAN_OK;
 }
 
 /* The call runs where its first GPU tensor is, which is moved to the front. */
-static void choose_device(tsf_frame *f, const slot *slots) {
+static void choose_device(tsf_frame *f, slot *slots) {
     for (int32_t i = 0; i < f->tensor_count && f->device_type == TSPAN_CPU; i++) {
-        if (tsf_is_on_gpu(tspan_tensor_info(f->tensors[i]))) {
+        if (tsf_is_on_gpu(slots[i].operand.info)) {
             f->tensors[i] = f->tensors[0];
-            f->tensors[0] = slots[i].value->pointer;
+            f->tensors[0] = slots[i].operand.tensor;
+            slots[0].operand.index = i;
+            slots[i].operand.index = 0;
             f->device_type = TSPAN_CUDA;
         }
     }
@@ -281,17 +283,16 @@ static void choose_device(tsf_frame *f, const slot *slots) {
 }
 
 /* The function checks its own layouts, and may take CPU tensors beside a GPU's. */
-static int32_t place(tsf_frame *f, slot where, tspan_error *error) {
-    const tsf_site site = variadic_site(f, where.position);
-    tspan_tensor *tensor = where.value->pointer;
-    const tspan_info *info = tspan_tensor_info(tensor);
+static int32_t place(tsf_frame *f, slot *where, tspan_error *error) {
+    const tsf_site site = variadic_site(f, where->position);
+    const tspan_info *info = where->operand.info;
     if (tsf_is_on_gpu(info)) {
-        TSF_TRY(tsf_check_device(f, tensor, &site, error));
+        TSF_TRY(tsf_check_device(f, info, &site, error));
     }
     const uint32_t needs = TSPAN_NEED_ITEM_STRIDES | TSPAN_NEED_ITEM_ALIGNED |
                            (info->flags & TSPAN_READONLY ? 0 : TSPAN_NEED_WRITABLE);
-    TSF_TRY(tsf_operand_require(f, needs, &site, &tensor, error));
-    where.value->pointer = tensor;
+    TSF_TRY(tsf_operand_require(f, needs, &site, &where->operand, error));
+    *where->value = (tspan_ffi_value){.type = TSPAN_FFI_TENSOR, .pointer = where->operand.tensor};
     return TSPAN_OK;
 }
 
@@ -320,7 +321,7 @@ int32_t tsf_tvm_call(tsf_frame *f, tspan_error *error) {
     }
     choose_device(f, slots);
     for (int32_t i = 0, count = f->tensor_count; i < count; i++) {
-        TSF_TRY(place(f, slots[i], error));
+        TSF_TRY(place(f, &slots[i], error));
     }
     f->results[0] = (tspan_ffi_value){0};
     const int32_t status = tsf_frame_run(f, error);

@@ -31,12 +31,8 @@ static bool whole_from_real(double real, whole *number) {
 }
 
 static bool whole_fits(whole number, int32_t type) {
-    const unsigned unused_bits = 64 - 8 * (unsigned)tsf_types[type].c_type->size;
-    if (tsf_type_is(type, TSF_SIGNED)) {
-        return (number.negative ? ~number.bits : number.bits) <= (uint64_t)INT64_MAX >> unused_bits;
-    }
-    return !number.negative &&
-           number.bits <= (type == TSPAN_FFI_BOOL ? 1 : UINT64_MAX >> unused_bits);
+    return (!number.negative || tsf_type_is(type, TSF_SIGNED)) &&
+           (number.negative ? ~number.bits : number.bits) <= tsf_type_largest(type);
 }
 
 static bool whole_store(whole number, int32_t type, tsf_cell *cell) {

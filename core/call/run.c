@@ -88,7 +88,11 @@ static int32_t run_on_gpu(const tspan_call *call, bool *has_run, tspan_error *er
 }
 
 static int32_t run_on_cpu(const tspan_call *call, bool *has_run, tspan_error *error) {
-    TSI_TRY(order_before(call, (tsi_stream_ref){.stream = TSPAN_STREAM_HOST}, error));
+    for (int32_t i = 0; i < call->tensor_count; i++) {
+        if (TSI_UNLIKELY(tsi_stream_is_cuda(call->tensors[i]->info.stream))) {
+            TSI_TRY(tsi_order_host(tsi_tensor_stream(call->tensors[i]), NULL, error));
+        }
+    }
     *has_run = true;
     return call->run ? call->run(call->context, 0, TSPAN_STREAM_HOST, error) : TSPAN_OK;
 }

@@ -45,3 +45,9 @@ add_test(NAME calls.suites COMMAND test_calls --jobs 2)
 set(tvm_library "TENSORSPAN_TVM_FFI=${TENSORSPAN_TVM_FFI_INCLUDE_DIR}/../lib/libtvm_ffi.so")
 set_tests_properties(calls.suites PROPERTIES LABELS c TIMEOUT 120 ENVIRONMENT
                      "${TENSORSPAN_FAKE_CUDA_ENV};${TENSORSPAN_SANITIZER_ENV};${tvm_library}")
+
+tensorspan_add_pytest(calls.python --ignore fake_gpu)
+
+# A process of its own, since some frameworks would take the fake driver for a real one.
+tensorspan_add_pytest(calls.fake_gpu fake_gpu)
+set_property(TEST calls.fake_gpu APPEND PROPERTY ENVIRONMENT "${TENSORSPAN_FAKE_CUDA_ENV}")

@@ -1,6 +1,7 @@
 """Hand a tensor to any framework, language or process: no copy, no race, no leak."""
 
 import os
+from typing import TYPE_CHECKING
 
 from . import _multiprocessing
 from ._native import (
@@ -25,6 +26,9 @@ from ._native import (
     view,
 )
 
+if TYPE_CHECKING:
+    from ._library import Library
+
 __all__ = [
     "Channel",
     "Listener",
@@ -42,6 +46,7 @@ __all__ = [
     "get_include",
     "get_option",
     "listen",
+    "load",
     "set_option",
     "to",
     "to_fd",
@@ -49,6 +54,18 @@ __all__ = [
 ]
 
 _multiprocessing.register()
+
+
+def load(path: str | bytes | os.PathLike[str] | os.PathLike[bytes]) -> "Library":
+    """Loads a shared library, PTX, a cubin or a fatbin, to call its `function`s or `kernel`s."""
+    try:
+        from ._library import Library
+    except ImportError as error:
+        raise ImportError(
+            f"tensorspan.load needs libffi ({error}); install it (Debian: libffi-dev), and then"
+            " install tensorspan again if it was built without"
+        ) from error
+    return Library(path)
 
 
 def get_include() -> str:

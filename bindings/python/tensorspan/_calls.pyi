@@ -1,0 +1,19 @@
+import os
+from collections.abc import Callable as _Function
+from typing import Any, Self
+
+from typing_extensions import disjoint_base
+
+_Parameter = tuple[str, str, bool, bool, tuple[int | tuple[int, int], ...]]
+
+@disjoint_base
+class Callable:
+    def __new__(
+        cls, library: object, path: str, name: str, signature: str | None, is_kernel: bool, /
+    ) -> Self: ...
+    def __call__(self, *args: Any, **keywords: Any) -> Any: ...
+    def _check(self, *args: Any, **keywords: Any) -> None: ...
+    def _describe(self) -> tuple[list[_Parameter], list[_Parameter]]: ...
+
+def open_library(path: str | bytes | os.PathLike[str] | os.PathLike[bytes], /) -> object: ...
+def set_traced_call(cls: type, function: _Function[..., Any], /) -> None: ...
