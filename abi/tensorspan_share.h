@@ -51,8 +51,8 @@ typedef struct tspan_message tspan_message;
 typedef struct tspan_channel_options {
     uint32_t size;
     uint32_t flags;
-    int64_t
-        max_bytes; /* most that this end has sent and the peer not received; admits one message */
+    /* Most that one process has sent on this end and the peer not received. Admits one message. */
+    int64_t max_bytes;
 } tspan_channel_options;
 
 /* Two connected ends. The caller closes each channel that these functions give. */
@@ -77,8 +77,12 @@ TSPAN_API int32_t tspan_listener_accept(tspan_listener *listener, int64_t timeou
 TSPAN_API int32_t tspan_listener_fd(const tspan_listener *listener);
 TSPAN_API int32_t tspan_channel_fd(const tspan_channel *channel);
 
+/* Since 1.1. A borrowed descriptor, to poll for writing. It is ready while this process could send
+ * a message as large as the last that it tried, with no wait. A forked child asks for its own. */
+TSPAN_API int32_t tspan_channel_room_fd(tspan_channel *channel, int32_t *fd, tspan_error *error);
+
 /* Each frees its argument, which no other thread may be using, and ignores NULL. Tensors that came
- * from a channel stay valid. */
+ * from a channel stay valid. A channel blocks for the GPU work of its non-blocking sends. */
 TSPAN_API void tspan_listener_close(tspan_listener *listener);
 TSPAN_API void tspan_channel_close(tspan_channel *channel);
 
@@ -88,6 +92,10 @@ TSPAN_API void tspan_channel_close(tspan_channel *channel);
 TSPAN_API int32_t tspan_channel_send(tspan_channel *channel, tspan_tensor *const *tensors,
                                      int64_t count, const void *meta, int64_t meta_size,
                                      int32_t copy, int64_t timeout, tspan_error *error);
+
+/* Since 1.1. Blocks until this process's non-blocking sends (see tensorspan_tree.h) have left, so
+ * that it may exit. Gives the error of one that failed, unless a later send already has. */
+TSPAN_API int32_t tspan_channel_flush(tspan_channel *channel, int64_t timeout, tspan_error *error);
 
 /* Receives one message, which the caller releases. Its GPU tensors are bound to the request's
  * stream; the request's other fields must be unspecified. TSPAN_CLOSED once the peer is gone and

@@ -52,7 +52,12 @@ typedef struct tspan_node {
  * describe the same items in the same way are sent once, and arrive as one tensor.
  *
  * A list or tuple of up to TSPAN_MAX_TENSORS tensors and nothing else goes exactly as
- * tspan_channel_send sends it, so it arrives as a list. Release 1.0 refuses any other tree. */
+ * tspan_channel_send sends it, so it arrives as a list. Release 1.0 refuses any other tree.
+ *
+ * `flags` may also have TSPAN_NON_BLOCKING: the snapshots of GPU tensors are only queued, each on
+ * its tensor's stream, and the message leaves when they and all work before them are done. The
+ * call still waits for room, and this process's messages keep their order. See tspan_channel_flush.
+ */
 TSPAN_API int32_t tspan_channel_send_tree(tspan_channel *channel, const tspan_node *nodes,
                                           int64_t count, const void *meta, int64_t meta_size,
                                           int32_t copy, uint32_t flags, int64_t timeout,

@@ -1,6 +1,8 @@
 /* The Channel type. */
 #include "sharing.h"
 
+#include <unistd.h>
+
 static PyTypeObject *channel_type;
 
 static void close_handle(void *channel) {
@@ -55,13 +57,14 @@ typedef struct sending {
     tsp_nodes tree;
     Py_buffer meta;
     int32_t copy;
+    uint32_t flags;
 } sending;
 
 static int32_t try_send(void *channel, void *arguments, int64_t timeout, tspan_error *error) {
     const sending *message = arguments;
     return tspan_channel_send_tree(channel, message->tree.nodes, message->tree.count,
-                                   message->meta.buf, message->meta.len, message->copy, 0, timeout,
-                                   error);
+                                   message->meta.buf, message->meta.len, message->copy,
+                                   message->flags, timeout, error);
 }
 
 static int parse_meta(PyObject *value, Py_buffer *meta) {
@@ -81,21 +84,86 @@ static int import_tree(PyObject *tree, PyObject *detach, sending *message) {
                : tsp_nodes_read(&message->tree, tree, &request);
 }
 
+/* A multiprocessing worker ends without closing its channels, which would lose what is queued. */
+static int flush_at_exit(tsp_endpoint *self) {
+    const pid_t pid = getpid();
+    if (self->flushes_at_exit == pid) {
+        return 0;
+    }
+    PyObject *module = PyImport_ImportModule("tensorspan._multiprocessing");
+    PyObject *result =
+        module != NULL ? PyObject_CallMethod(module, "flush_at_exit", "(O)", self) : NULL;
+    Py_XDECREF(module);
+    if (result == NULL) {
+        return -1;
+    }
+    Py_DECREF(result);
+    self->flushes_at_exit = pid;
+    return 0;
+}
+
+/* Release 1.0 called the argument `tensors`. */
+static int choose_tree(PyObject **tree, PyObject *tensors) {
+    if ((*tree == NULL) == (tensors == NULL)) {
+        PyErr_SetString(PyExc_TypeError, "send() takes one list or tree, as in send([x])");
+        return -1;
+    }
+    *tree = *tree != NULL ? *tree : tensors;
+    return 0;
+}
+
 static PyObject *channel_send(PyObject *self, PyObject *const *args, Py_ssize_t nargs,
                               PyObject *kwnames) {
-    enum { TREE, META, COPY, TIMEOUT, DETACH, COUNT };
+    enum { TREE, META, COPY, TIMEOUT, DETACH, NON_BLOCKING, TENSORS, COUNT };
     static tsp_signature signature = {
-        "send", 1, 1, {"tensors", "meta", "copy", "timeout", "detach"}, {NULL}};
+        "send",
+        0,
+        1,
+        {"tree", "meta", "copy", "timeout", "detach", "non_blocking", "tensors"},
+        {NULL}};
     PyObject *given[COUNT] = {NULL};
     sending message = {.copy = TSPAN_COPY_IF_NEEDED};
     bool sent = tsp_parse(&signature, args, nargs, kwnames, given) == 0 &&
+                choose_tree(&given[TREE], given[TENSORS]) == 0 &&
                 tsp_parse_copy(given[COPY], &message.copy) == 0 &&
+                tsp_parse_flag(given[NON_BLOCKING], TSPAN_NON_BLOCKING, &message.flags) == 0 &&
+                (message.flags == 0 || flush_at_exit((tsp_endpoint *)self) == 0) &&
                 parse_meta(given[META], &message.meta) == 0 &&
                 import_tree(given[TREE], given[DETACH], &message) == 0 &&
                 tsp_endpoint_call(self, given[TIMEOUT], try_send, &message, NULL) == 0;
     tsp_nodes_free(&message.tree);
     PyBuffer_Release(&message.meta);
     return sent ? Py_NewRef(Py_None) : NULL;
+}
+
+static PyObject *channel_send_async(PyObject *self, PyObject *args, PyObject *keywords) {
+    return tsp_endpoint_async("send", self, args, keywords);
+}
+
+static int32_t try_flush(void *channel, void *Py_UNUSED(arguments), int64_t timeout,
+                         tspan_error *error) {
+    return tspan_channel_flush(channel, timeout, error);
+}
+
+static PyObject *channel_flush(PyObject *self, PyObject *const *args, Py_ssize_t nargs,
+                               PyObject *kwnames) {
+    static tsp_signature signature = {"flush", 0, 1, {"timeout"}, {NULL}};
+    PyObject *timeout = NULL;
+    if (tsp_parse(&signature, args, nargs, kwnames, &timeout) < 0 ||
+        tsp_endpoint_call(self, timeout, try_flush, NULL, NULL) < 0) {
+        return NULL;
+    }
+    return Py_NewRef(Py_None);
+}
+
+static int32_t try_room_fd(void *channel, void *fd, int64_t Py_UNUSED(timeout),
+                           tspan_error *error) {
+    return tspan_channel_room_fd(channel, fd, error);
+}
+
+static PyObject *channel_room_fileno(PyObject *self, PyObject *Py_UNUSED(unused)) {
+    int32_t fd = -1;
+    return tsp_endpoint_call(self, NULL, try_room_fd, &fd, NULL) == 0 ? PyLong_FromLong(fd) : NULL;
 }
 
 /* ---- recv and empty ------------------------------------------------------------------------ */
@@ -129,6 +197,10 @@ static PyObject *channel_recv(PyObject *self, PyObject *const *args, Py_ssize_t 
                                      (Py_ssize_t)tspan_message_meta_size(call.message));
     tspan_message_release(call.message);
     return result;
+}
+
+static PyObject *channel_recv_async(PyObject *self, PyObject *args, PyObject *keywords) {
+    return tsp_endpoint_async("recv", self, args, keywords);
 }
 
 typedef struct allocating {
@@ -195,21 +267,32 @@ static PyMethodDef channel_methods[] = {
     {"pair", TSP_FASTCALL(channel_pair) | METH_CLASS,
      "pair($type, /, *, max_bytes=None)\n--\n\n"
      "Two connected ends.\n\n"
-     "`max_bytes` bounds what an end has sent and its peer not yet received (256 MiB by default)."},
+     "`max_bytes` bounds what a process has sent and its peer not received (256 MiB by default)."},
     {"adopt", TSP_FASTCALL(channel_adopt) | METH_CLASS,
      "adopt($type, /, fd, *, max_bytes=None)\n--\n\n"
      "An end over a connected SOCK_SEQPACKET Unix socket, which it takes and will close."},
     {"send", TSP_FASTCALL(channel_send),
-     "send($self, /, tensors, *, meta=b'', copy=None, timeout=None, detach=False)\n--\n\n"
+     "send($self, /, tree, *, meta=b'', copy=None, timeout=None, detach=False, "
+     "non_blocking=False)\n--\n\n"
      "Send a list or a tree of any frameworks' tensors, and some bytes, as one message.\n\n"
      "A tree nests dicts, lists, tuples and dataclasses, and may hold numbers, strings and None.\n"
      "A shared tensor goes as it is, so both sides see each other's writes; any other goes as a\n"
      "snapshot. copy=True always takes one, and copy=False refuses to. Blocks while the channel\n"
-     "is full. After TimeoutError or BrokenPipeError nothing was sent."},
+     "is full. After TimeoutError or BrokenPipeError nothing was sent.\n\n"
+     "non_blocking=True does not wait for queued GPU work: the message leaves once that is done."},
+    {"send_async", (PyCFunction)(void (*)(void))channel_send_async, METH_VARARGS | METH_KEYWORDS,
+     "send_async($self, /, tree, *, meta=b'', copy=None, detach=False, non_blocking=False)\n--\n\n"
+     "send() as an asyncio coroutine. If it is cancelled, nothing was sent."},
+    {"flush", TSP_FASTCALL(channel_flush),
+     "flush($self, /, timeout=None)\n--\n\n"
+     "Wait until the non-blocking sends have left, and raise the error of one that failed."},
     {"recv", TSP_FASTCALL(channel_recv),
      "recv($self, /, timeout=None, *, stream=None)\n--\n\n"
      "The next message, as (list or tree, bytes). `stream` is where you will use GPU tensors.\n\n"
      "Raises TimeoutError, or EOFError once the peer is gone and all is read."},
+    {"recv_async", (PyCFunction)(void (*)(void))channel_recv_async, METH_VARARGS | METH_KEYWORDS,
+     "recv_async($self, /, *, stream=None)\n--\n\n"
+     "recv() as an asyncio coroutine. If it is cancelled, no message was taken."},
     {"empty", TSP_FASTCALL(channel_empty),
      "empty($self, /, shape, dtype, device='cpu', *, stream=None)\n--\n\n"
      "An uninitialised Tensor in this end's recycled memory: fill it, and send it with no copy."},
@@ -219,6 +302,9 @@ static PyMethodDef channel_methods[] = {
      "`device` is the GPU whose context registers the memory; every GPU can then read it."},
     {"fileno", tsp_endpoint_fileno, METH_NOARGS,
      "fileno($self, /)\n--\n\nA descriptor that polls as readable when recv() would not block."},
+    {"room_fileno", channel_room_fileno, METH_NOARGS,
+     "room_fileno($self, /)\n--\n\n"
+     "A descriptor that polls as writable when a send() like the last one would not block."},
     {"close", tsp_endpoint_close, METH_NOARGS,
      "close($self, /)\n--\n\n"
      "Close this end. What was sent still arrives, and what was received stays valid."},

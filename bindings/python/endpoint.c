@@ -51,7 +51,9 @@ static void finish_closing(tsp_endpoint *self) {
     void *handle = self->handle;
     if (self->closed && handle != NULL && *users_of(self) == 0) {
         self->handle = NULL;
+        void *thread = tpy_unlock(); /* a channel may wait for its non-blocking sends */
         self->close(handle);
+        tpy_relock(thread);
     }
 }
 
@@ -167,6 +169,17 @@ int tsp_endpoint_call(PyObject *self, PyObject *timeout, tsp_attempt *attempt, v
         }
     }
     return -1;
+}
+
+PyObject *tsp_endpoint_async(const char *name, PyObject *self, PyObject *args, PyObject *keywords) {
+    PyObject *module = PyImport_ImportModule("tensorspan._asyncio");
+    PyObject *method = module != NULL ? PyObject_GetAttrString(module, name) : NULL;
+    PyObject *bound = method != NULL ? PyObject_CallMethod(method, "__get__", "(O)", self) : NULL;
+    PyObject *coroutine = bound != NULL ? PyObject_Call(bound, args, keywords) : NULL;
+    Py_XDECREF(bound);
+    Py_XDECREF(method);
+    Py_XDECREF(module);
+    return coroutine;
 }
 
 /* ---- Members ------------------------------------------------------------------------------- */

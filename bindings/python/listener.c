@@ -31,7 +31,10 @@ static PyObject *function_listen(PyObject *Py_UNUSED(module), PyObject *const *a
     }
     tspan_listener *listener;
     tspan_error error;
-    int32_t status = tspan_listener_open(PyBytes_AsString(path), &options, &listener, &error);
+    const char *text = PyBytes_AsString(path);
+    void *thread = tpy_unlock();
+    int32_t status = tspan_listener_open(text, &options, &listener, &error);
+    tpy_relock(thread);
     Py_DECREF(path);
     return status == TSPAN_OK ? tsp_endpoint_wrap(listener_type, listener, close_handle,
                                                   tspan_listener_fd(listener), options.max_bytes)
@@ -69,10 +72,16 @@ static PyObject *listener_accept(PyObject *self, PyObject *const *args, Py_ssize
     return tsp_channel_wrap(channel, ((tsp_endpoint *)self)->max_bytes);
 }
 
+static PyObject *listener_accept_async(PyObject *self, PyObject *args) {
+    return tsp_endpoint_async("accept", self, args, NULL);
+}
+
 static PyMethodDef listener_methods[] = {
     {"accept", TSP_FASTCALL(listener_accept),
      "accept($self, /, timeout=None)\n--\n\n"
      "A Channel to the next process that connects. Raises TimeoutError."},
+    {"accept_async", listener_accept_async, METH_VARARGS,
+     "accept_async($self, /)\n--\n\naccept() as an asyncio coroutine."},
     {"fileno", tsp_endpoint_fileno, METH_NOARGS,
      "fileno($self, /)\n--\n\nA descriptor that polls as readable when a process has connected."},
     {"close", tsp_endpoint_close, METH_NOARGS,

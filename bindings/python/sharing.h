@@ -18,6 +18,7 @@ typedef struct tsp_endpoint {
     void (*close)(void *handle);
     int32_t fd;
     bool closed;
+    pid_t flushes_at_exit; /* the process that has arranged that, or 0 */
     int users;
     unsigned forks; /* of the process whose threads `users` counts */
     int64_t max_bytes;
@@ -37,6 +38,9 @@ typedef int32_t tsp_attempt(void *handle, void *arguments, int64_t timeout, tspa
  * or the endpoint is closed. A peer that has gone raises `gone`, or BrokenPipeError for NULL. */
 int tsp_endpoint_call(PyObject *self, PyObject *timeout, tsp_attempt *attempt, void *arguments,
                       PyObject *gone);
+
+/* The coroutine that the function `name` of tensorspan._asyncio gives for a method's arguments. */
+PyObject *tsp_endpoint_async(const char *name, PyObject *self, PyObject *args, PyObject *keywords);
 
 int tsp_parse_options(PyObject *max_bytes, PyObject *any_user, tspan_channel_options *options);
 int tsp_parse_fd(PyObject *value, int32_t *fd);

@@ -33,6 +33,8 @@ typedef struct tsi_lease {
     tsi_segment *ledger;
     uint64_t serial;
     uint32_t slot;
+    int64_t idle_since; /* these two while it is cached */
+    int64_t checked_at; /* when its sender was last known to run */
 } tsi_lease;
 
 struct tsi_segment {

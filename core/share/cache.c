@@ -1,11 +1,9 @@
 /* The mappings that a receiver keeps between loans. Every message brings its own descriptors, so
  * this only saves time: a process that takes over an end midway misses nothing. */
-#include <limits.h>
-#include <linux/futex.h>
+#include <signal.h>
 #include <stdlib.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
+#include "share/futex.h"
 #include "share/recycle.h"
 #include "share/socket.h"
 
@@ -16,6 +14,13 @@
 /* The sender's own cap normally decides. These hold if it has gone, or has none. */
 #define IDLE_BYTES (INT64_C(1) << 30)
 #define LEAST_IDLE 4
+#define IDLE_TIME (10 * TSI_SECOND)
+
+/* A sender that exits or is killed lets go of nothing, so the receiver asks whether it still runs.
+ * That takes a system call, which is spent mostly on the segments that are worth it. */
+#define LARGE_BYTES (1 << 20)
+#define LARGE_CHECK_TIME TSI_MILLISECOND
+#define SMALL_CHECK_TIME (100 * TSI_MILLISECOND)
 
 /* Mapping GPU memory takes time in proportion to its size, so a shared segment that keeps coming
  * stays mapped. No sender says when it is done with such a one, so it stays only briefly. */
@@ -31,6 +36,7 @@ typedef struct arrival {
 struct tsi_cache {
     size_t references; /* the channel's, and one for each lease and idle segment */
     bool closed;
+    uint64_t pid_space;
     tsi_segment *idle;             /* the most recent first */
     tsi_segment *ledgers[LEDGERS]; /* likewise */
     arrival arrivals[MOST_ARRIVALS];
@@ -41,6 +47,7 @@ tsi_cache *tsi_cache_create(void) {
     tsi_cache *cache = calloc(1, sizeof *cache);
     if (cache) {
         cache->references = 1;
+        cache->pid_space = tsi_pid_space();
     }
     return cache;
 }
@@ -55,7 +62,7 @@ void tsi_ledger_credit(const tsi_segment *ledger, int64_t cost) {
     tsi_ledger *page = tsi_ledger_of(ledger);
     page->received += (uint64_t)cost;
     if (page->waiting && atomic_exchange(&page->waiting, 0)) {
-        syscall(SYS_futex, &page->waiting, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
+        tsi_futex_wake(&page->waiting);
     }
 }
 
@@ -86,6 +93,32 @@ tsi_segment *tsi_cache_ledger(tsi_cache *cache, tsi_id id) {
     return NULL;
 }
 
+static void forget_ledger(tsi_cache *cache, tsi_segment *ledger) {
+    int kept = 0;
+    for (int index = 0; index < LEDGERS && cache->ledgers[index]; index++) {
+        tsi_segment *each = cache->ledgers[index];
+        cache->ledgers[index] = NULL;
+        if (each == ledger) {
+            tsi_segment_drop(each);
+        } else {
+            cache->ledgers[kept++] = each;
+        }
+    }
+}
+
+/* False if it cannot be told. A wrong answer either way costs only a mapping. */
+static bool sender_has_ended(tsi_lease *lease, int64_t now) {
+    const tsi_ledger *page = tsi_ledger_of(lease->ledger);
+    const pid_t pid = page->pid;
+    lease->checked_at = now;
+    if (pid <= 0 || page->pid_space != lease->cache->pid_space || kill(pid, 0) == 0 ||
+        errno != ESRCH) {
+        return false;
+    }
+    forget_ledger(lease->cache, lease->ledger);
+    return true;
+}
+
 /* A ledger is never on lease itself, so dropping one cannot come back here. */
 static void lease_forget(tsi_segment *segment) {
     const tsi_lease lease = segment->lease;
@@ -95,11 +128,13 @@ static void lease_forget(tsi_segment *segment) {
 }
 
 static void end_lease(tsi_segment *segment) {
-    const tsi_lease *lease = &segment->lease;
+    tsi_lease *lease = &segment->lease;
     const bool reusable = !segment->escaped;
     const bool answered = tsi_loan_move(lease->ledger, lease->slot, lease->serial, TSI_LENT,
                                         reusable ? TSI_FREE : TSI_RETIRED);
-    if (!answered || !reusable || lease->cache->closed) {
+    lease->idle_since = lease->checked_at = tsi_now();
+    if (!answered || !reusable || lease->cache->closed ||
+        (segment->identity.size >= LARGE_BYTES && sender_has_ended(lease, lease->idle_since))) {
         lease_forget(segment);
         tsi_registry_remove(segment);
         return;
@@ -168,16 +203,25 @@ static void forget_arrivals(tsi_cache *cache, int64_t seen_before) {
     }
 }
 
+static bool may_be_lent_again(tsi_segment *idle, int64_t now) {
+    tsi_lease *lease = &idle->lease;
+    const int64_t interval =
+        idle->identity.size >= LARGE_BYTES ? LARGE_CHECK_TIME : SMALL_CHECK_TIME;
+    return tsi_ledger_of(lease->ledger)->slots[lease->slot] >> 2 == lease->serial &&
+           now - lease->idle_since < IDLE_TIME &&
+           (now - lease->checked_at < interval || !sender_has_ended(lease, now));
+}
+
 void tsi_cache_prune(tsi_cache *cache) {
     if (cache->arrival_count > 0) {
         forget_arrivals(cache, tsi_now() - KEEP_MAPPED_TIME);
     }
     int kept = 0;
     int64_t bytes = 0;
+    const int64_t now = cache->idle ? tsi_now() : 0;
     for (tsi_segment **link = &cache->idle; *link;) {
-        const tsi_lease *lease = &(*link)->lease;
         const int64_t size = (*link)->identity.size;
-        const bool wanted = tsi_ledger_of(lease->ledger)->slots[lease->slot] >> 2 == lease->serial;
+        const bool wanted = may_be_lent_again(*link, now);
         if (wanted && kept < TSI_WIRE_SLOTS && (kept < LEAST_IDLE || bytes + size <= IDLE_BYTES)) {
             kept++;
             bytes += size;

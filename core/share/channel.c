@@ -12,6 +12,7 @@
 #include "base/sized.h"
 #include "handover/handover.h"
 #include "memory/shareable.h"
+#include "share/futex.h"
 #include "stream/order.h"
 #include "tensor/release.h"
 
@@ -50,6 +51,7 @@ int32_t tsi_channel_create(int fd, const tspan_channel_options *options, tspan_c
     created->fd = fd;
     created->max_bytes = options->max_bytes ? options->max_bytes : DEFAULT_MAX_BYTES;
     created->cache = cache;
+    created->room.fd = -1;
     created->pin_device_id = -1;
     created->generation = tsi_generation;
     *channel = created;
@@ -128,21 +130,49 @@ void tsi_packets_free(tsi_packet *packet) {
     }
 }
 
+/* Takes the lock. In a forked child, first forgets what is the parent's, its threads included. */
+static void lock_as_owner(tspan_channel *channel) {
+    tsi_share_lock();
+    if (TSI_LIKELY(channel->generation == tsi_generation)) {
+        return;
+    }
+    tsi_packet *held = channel->held;
+    tsi_queued *queued = channel->outbox.first;
+    if (channel->room.fd >= 0) {
+        close(channel->room.fd);
+    }
+    channel->generation = tsi_generation;
+    channel->pin_device_id = -1;
+    channel->held = NULL;
+    channel->credit = (tsi_credit){0};
+    channel->outbox = (tsi_outbox){0};
+    channel->room = (tsi_room){.fd = -1};
+    tsi_pool_close(&channel->pool);
+    tsi_share_unlock();
+    tsi_packets_free(held);
+    tsi_outbox_discard(queued);
+    tsi_share_lock();
+}
+
 void tsi_channel_enter(tspan_channel *channel) {
     tsi_collect_some();
-    tsi_packet *parents = NULL;
-    tsi_share_lock();
-    if (TSI_UNLIKELY(channel->generation != tsi_generation)) {
-        channel->generation = tsi_generation;
-        channel->pin_device_id = -1;
-        channel->credit = (tsi_credit){0};
-        tsi_pool_close(&channel->pool);
-        parents = channel->held;
-        channel->held = NULL;
-    }
+    lock_as_owner(channel);
     tsi_cache_prune(channel->cache);
     tsi_share_unlock();
-    tsi_packets_free(parents);
+}
+
+void tsi_channel_notify(tspan_channel *channel) {
+    channel->changes++;
+    tsi_futex_wake(&channel->changes);
+}
+
+int32_t tsi_channel_await_change(tspan_channel *channel, int64_t deadline, tspan_error *error) {
+    const uint32_t seen = channel->changes;
+    tsi_share_unlock();
+    const int64_t span = tsi_clamp(deadline - tsi_now(), 0, TSI_SECOND);
+    const int32_t status = tsi_futex_wait(&channel->changes, seen, span, error);
+    tsi_share_lock();
+    return status;
 }
 
 int32_t tspan_channel_pin_memory(tspan_channel *channel, int32_t device_id, tspan_error *error) {
@@ -166,18 +196,47 @@ void tsi_channel_drain(tspan_channel *channel) {
     tsi_share_unlock();
 }
 
+/* Under the lock, which it drops. */
+static void destroy(tspan_channel *channel) {
+    tsi_pool_close(&channel->pool);
+    tsi_cache_close(channel->cache);
+    tsi_share_unlock();
+    close(channel->fd);
+    if (channel->room.fd >= 0) {
+        close(channel->room.fd);
+    }
+    tsi_packets_free(channel->held);
+    tsi_packets_free(channel->spare);
+    free(channel);
+}
+
+void tsi_channel_leave(tspan_channel *channel) {
+    if (channel->orphaned) {
+        destroy(channel);
+    } else {
+        tsi_channel_notify(channel);
+        tsi_share_unlock();
+    }
+}
+
+/* It waits for the GPU, which is sure to finish, and never for the peer, which is not. */
 void tspan_channel_close(tspan_channel *channel) {
     if (!channel) {
         return;
     }
-    close(channel->fd);
-    tsi_share_lock();
-    tsi_pool_close(&channel->pool);
-    tsi_cache_close(channel->cache);
-    tsi_share_unlock();
-    tsi_packets_free(channel->held);
-    tsi_packets_free(channel->spare);
-    free(channel);
+    lock_as_owner(channel);
+    channel->closing = true;
+    while (channel->room.full || (channel->outbox.running && !channel->outbox.stalled)) {
+        tsi_room_wake(channel);
+        tsi_channel_notify(channel);
+        (void)tsi_channel_await_change(channel, INT64_MAX, NULL);
+    }
+    channel->orphaned = channel->outbox.running;
+    if (channel->orphaned) {
+        tsi_share_unlock();
+    } else {
+        destroy(channel);
+    }
 }
 
 typedef struct pool_allocator {

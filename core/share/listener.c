@@ -1,8 +1,10 @@
 /* Channels between processes that share only a path. */
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
@@ -10,6 +12,10 @@
 
 #include "base/log.h"
 #include "share/channel.h"
+
+/* How long a listener waits for the lock on its folder, which any user who can read that may hold.
+ */
+#define LOCK_TIME TSI_SECOND
 
 struct tspan_listener {
     int fd;
@@ -98,6 +104,34 @@ static int32_t remove_if_stale(const struct sockaddr_un *address, tspan_error *e
     return TSPAN_OK;
 }
 
+/* Two processes could each find one file stale, and the second would then remove the first's new
+ * socket. So they take turns by a lock on the folder, which leaves no file behind. Gives -1, and
+ * the caller goes on without the lock, if the folder cannot be opened or locked in time. */
+static int lock_folder(const struct sockaddr_un *address) {
+    struct sockaddr_un folder = *address;
+    char *slash = strrchr(folder.sun_path, '/');
+    if (slash) {
+        slash[1] = '\0';
+    }
+    const int fd = open(slash ? folder.sun_path : ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    const int64_t deadline = tsi_now() + LOCK_TIME;
+    while (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) != 0) {
+        if (errno != EWOULDBLOCK || tsi_now() >= deadline) {
+            close(fd);
+            return -1;
+        }
+        nanosleep(&(struct timespec){0, TSI_MILLISECOND}, NULL);
+    }
+    return fd;
+}
+
+static void unlock_folder(int fd) {
+    if (fd >= 0) {
+        (void)flock(fd, LOCK_UN); /* a child that was forked meanwhile shares the descriptor */
+        close(fd);
+    }
+}
+
 static int32_t listen_at(tspan_listener *listener, const struct sockaddr_un *address,
                          tspan_error *error) {
     const char *path = address->sun_path;
@@ -132,7 +166,9 @@ int32_t tspan_listener_open(const char *path, const tspan_channel_options *optio
     *created = (tspan_listener){.options = checked, .creator = getpid()};
     int32_t status = socket_open(SOCK_SEQPACKET, &created->fd, error);
     if (status == TSPAN_OK) {
+        const int lock = lock_folder(&address);
         status = listen_at(created, &address, error);
+        unlock_folder(lock);
     }
     if (status != TSPAN_OK) {
         tspan_listener_close(created);

@@ -41,7 +41,7 @@ typedef struct tsi_location {
 } tsi_location;
 
 typedef struct tsi_outgoing {
-    const tsi_contents *contents;
+    const tsi_contents *contents; /* not needed once it is packed */
     tsi_location *places;
     tsi_part *parts;
     int64_t items_size;
@@ -50,6 +50,10 @@ typedef struct tsi_outgoing {
     char *packet; /* room for the header, then the body */
     int *fds;     /* room for the ledger's and the body's, then the segments' */
     int32_t fd_count;
+    int body_fd; /* if the header has TSI_WIRE_BODY_IN_FILE */
+
+    tsi_event **events; /* that a non-blocking send has yet to pass */
+    int32_t event_count;
 } tsi_outgoing;
 
 #define TSI_OUTGOING_OWN_FDS 2
@@ -67,10 +71,17 @@ void tsi_ties_find(tspan_tensor *const *tensors, int32_t count, tsi_table table,
 int32_t tsi_outgoing_plan(tsi_outgoing *outgoing, const tsi_contents *contents, tspan_error *error);
 
 /* Takes the snapshots, waits for all pending work, writes the body and lends the segments. `pool`
- * may be NULL if the plan allowed no copy. */
+ * may be NULL if the plan allowed no copy. With TSPAN_NON_BLOCKING it records events in place of
+ * the waits, and whatever it gives, the caller awaits them. */
 int32_t tsi_outgoing_pack(tsi_outgoing *outgoing, tsi_pool *pool, tspan_error *error);
 
-/* Takes back the loans of a packed message that was not sent. */
+/* Blocks until the events have passed. */
+int32_t tsi_outgoing_await(tsi_outgoing *outgoing, tspan_error *error);
+
+/* Writes a packed body to a memfd, and sets TSI_WIRE_BODY_IN_FILE. */
+int32_t tsi_outgoing_write_file(tsi_outgoing *outgoing, tspan_error *error);
+
+/* Takes back any loans of a message that was not sent. */
 void tsi_outgoing_recall(const tsi_outgoing *outgoing, const tsi_pool *pool);
 
 void tsi_outgoing_free(tsi_outgoing *outgoing);

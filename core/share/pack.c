@@ -1,6 +1,8 @@
 /* Carries out a plan: takes the snapshots and writes the body. */
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/error.h"
 #include "memory/allocate.h"
@@ -66,15 +68,37 @@ static int32_t start_snapshots(tsi_outgoing *outgoing, tsi_pool *pool, tspan_err
     return TSPAN_OK;
 }
 
+/* Waits for a stream's pending work or, for a non-blocking send, records an event to wait for
+ * later. Each tensor leads to at most one call, which bounds the events. */
+static int32_t await_stream(tsi_outgoing *outgoing, tsi_stream_ref ref, tspan_error *error) {
+    if (outgoing->contents->flags & TSPAN_NON_BLOCKING && tsi_stream_is_cuda(ref.stream)) {
+        tsi_event *event = NULL;
+        if (tsi_gpu_progress(ref, &event, false) == TSI_PASSED) {
+            return TSPAN_OK;
+        }
+        if (event) {
+            outgoing->events[outgoing->event_count++] = event;
+            return TSPAN_OK;
+        }
+    }
+    return tsi_order_host(ref, NULL, error);
+}
+
+static bool is_same_stream(tsi_stream_ref first, tsi_stream_ref second) {
+    return first.stream == second.stream && first.device_id == second.device_id;
+}
+
 /* Waits after a failure too: a segment must not be recycled or unmapped under a running copy. */
 static int32_t take_snapshots(tsi_outgoing *outgoing, tsi_pool *pool, tspan_error *error) {
     int32_t status = start_snapshots(outgoing, pool, error);
+    tsi_stream_ref previous = {.stream = TSPAN_STREAM_HOST};
     for (uint32_t index = 0; index < outgoing->header.segment_count; index++) {
         const tsi_part *part = &outgoing->parts[index];
-        if (part->used == 0 || !part->segment) {
+        if (part->used == 0 || !part->segment || is_same_stream(part->ref, previous)) {
             continue;
         }
-        const int32_t waited = tsi_order_host(part->ref, NULL, status ? NULL : error);
+        previous = part->ref;
+        const int32_t waited = await_stream(outgoing, part->ref, status ? NULL : error);
         if (waited != TSPAN_OK) {
             status = status ? status : waited;
             (void)tsi_order_host(part->ref, NULL, NULL);
@@ -83,19 +107,45 @@ static int32_t take_snapshots(tsi_outgoing *outgoing, tsi_pool *pool, tspan_erro
     return status;
 }
 
-/* Waits for the tensors that go as they are. The others are only asked after, so that a graph
- * capture is refused before a copy has gone into the graph. */
-static int32_t await_sources(const tsi_outgoing *outgoing, tspan_error *error) {
+/* Every stream is queried, so that a graph capture is refused before a copy has gone into the
+ * graph. Only the tensors that go as they are need a wait: a snapshot is ordered after its source.
+ */
+static int32_t await_sources(tsi_outgoing *outgoing, tspan_error *error) {
+    tsi_stream_ref queried = {.stream = TSPAN_STREAM_HOST}, awaited = queried;
     for (int32_t index = 0; index < outgoing->contents->count; index++) {
         const tspan_tensor *tensor = outgoing->contents->tensors[index];
+        if (tensor->info.count == 0 || !tsi_stream_is_cuda(tensor->info.stream)) {
+            continue;
+        }
+        const tsi_stream_ref ref = tsi_tensor_stream(tensor);
         bool idle;
-        if (tensor->info.count > 0 && tsi_stream_is_cuda(tensor->info.stream)) {
-            TSI_TRY(outgoing->places[index].as_it_is
-                        ? tsi_order_host(tsi_tensor_stream(tensor), NULL, error)
-                        : tsi_gpu_query(tsi_tensor_stream(tensor), &idle, error));
+        if (!is_same_stream(ref, queried)) {
+            TSI_TRY(tsi_gpu_query(ref, &idle, error));
+            queried = ref;
+        }
+        if (outgoing->places[index].as_it_is && !is_same_stream(ref, awaited)) {
+            TSI_TRY(await_stream(outgoing, ref, error));
+            awaited = ref;
         }
     }
     return TSPAN_OK;
+}
+
+/* The driver is asked twice, so that a transient failure loses no message. */
+int32_t tsi_outgoing_await(tsi_outgoing *outgoing, tspan_error *error) {
+    bool passed = true;
+    while (outgoing->event_count > 0) {
+        tsi_event **event = &outgoing->events[--outgoing->event_count];
+        enum tsi_progress progress = TSI_PENDING;
+        for (int tries = 0; tries < 2 && progress == TSI_PENDING; tries++) {
+            progress = tsi_gpu_progress((tsi_stream_ref){0}, event, true);
+        }
+        passed &= progress == TSI_PASSED;
+    }
+    return passed
+               ? TSPAN_OK
+               : tsi_fail(error, TSPAN_DRIVER,
+                          "the GPU work before the message failed, or its context was destroyed");
 }
 
 static int32_t write_segments(const tsi_outgoing *outgoing, tspan_error *error) {
@@ -195,8 +245,23 @@ int32_t tsi_outgoing_pack(tsi_outgoing *outgoing, tsi_pool *pool, tspan_error *e
     return TSPAN_OK;
 }
 
+int32_t tsi_outgoing_write_file(tsi_outgoing *outgoing, tspan_error *error) {
+    const char *body = outgoing->packet + sizeof outgoing->header;
+    const int64_t size = outgoing->header.body_size;
+    TSI_TRY(tsi_memfd_create(size, &outgoing->body_fd, error));
+    outgoing->header.flags |= TSI_WIRE_BODY_IN_FILE;
+    for (int64_t done = 0; done < size;) {
+        const ssize_t written = pwrite(outgoing->body_fd, body + done, (size_t)(size - done), done);
+        if (written < 0 && errno != EINTR) {
+            return tsi_fail_errno(error, errno, "cannot write a large message");
+        }
+        done += written < 0 ? 0 : written;
+    }
+    return TSPAN_OK;
+}
+
 void tsi_outgoing_recall(const tsi_outgoing *outgoing, const tsi_pool *pool) {
-    for (uint32_t index = 0; index < outgoing->header.segment_count; index++) {
+    for (uint32_t index = 0; outgoing->packet && index < outgoing->header.segment_count; index++) {
         const tsi_wire_segment *record = &records_of(outgoing)[index];
         if (record->serial) {
             tsi_loan_move(pool->ledger, record->slot, record->serial, TSI_LENT, TSI_FREE);

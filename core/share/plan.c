@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/error.h"
 #include "memory/allocate.h"
@@ -217,17 +218,19 @@ static int32_t check_contents(const tsi_contents *contents, tspan_error *error) 
     return TSPAN_OK;
 }
 
-/* One block holds the parts, the places, the descriptors and the table. */
+/* One block holds the parts, the places, the events, the descriptors and the table. */
 static int32_t allocate(tsi_outgoing *outgoing, tsi_table *table, tspan_error *error) {
     const size_t count = (size_t)outgoing->contents->count;
     table->size = tsi_table_size(count);
-    outgoing->parts = malloc(count * (sizeof(tsi_part) + sizeof(tsi_location)) +
-                             (TSI_OUTGOING_OWN_FDS + count + table->size) * sizeof(int32_t));
+    outgoing->parts =
+        malloc(count * (sizeof(tsi_part) + sizeof(tsi_location) + sizeof(tsi_event *)) +
+               (TSI_OUTGOING_OWN_FDS + count + table->size) * sizeof(int32_t));
     if (!outgoing->parts) {
         return tsi_fail_memory(error, "a message");
     }
     outgoing->places = (tsi_location *)(outgoing->parts + count);
-    outgoing->fds = (int *)(outgoing->places + count);
+    outgoing->events = (tsi_event **)(outgoing->places + count);
+    outgoing->fds = (int *)(outgoing->events + count);
     table->slots = outgoing->fds + TSI_OUTGOING_OWN_FDS + count;
     return TSPAN_OK;
 }
@@ -296,6 +299,9 @@ int32_t tsi_outgoing_plan(tsi_outgoing *outgoing, const tsi_contents *contents,
 void tsi_outgoing_free(tsi_outgoing *outgoing) {
     for (uint32_t index = 0; index < outgoing->header.segment_count; index++) {
         tsi_segment_release(outgoing->parts[index].segment);
+    }
+    if (outgoing->header.flags & TSI_WIRE_BODY_IN_FILE) {
+        close(outgoing->body_fd);
     }
     free(outgoing->parts);
     free(outgoing->packet);

@@ -1,5 +1,7 @@
 /* The segments that one end of a channel lends to its peer, and to nobody else. */
 #include <inttypes.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/fork.h"
 #include "base/log.h"
@@ -16,6 +18,11 @@
 /* A pool keeps this many segments even in a process that is short of descriptors. */
 #define LEAST_SLOTS 4
 
+uint64_t tsi_pid_space(void) {
+    struct stat file;
+    return stat("/proc/self/ns/pid", &file) == 0 ? file.st_ino : 0;
+}
+
 int32_t tsi_pool_open(tsi_pool *pool, tspan_error *error) {
     tsi_share_lock();
     const bool open = pool->ledger != NULL;
@@ -25,6 +32,8 @@ int32_t tsi_pool_open(tsi_pool *pool, tspan_error *error) {
     }
     tsi_segment *ledger;
     TSI_TRY(tsi_segment_create(TSPAN_CPU, 0, TSI_LEDGER_SIZE, true, &ledger, error));
+    tsi_ledger_of(ledger)->pid = getpid();
+    tsi_ledger_of(ledger)->pid_space = tsi_pid_space();
     tsi_share_lock();
     if (pool->ledger) {
         tsi_segment_drop(ledger);

@@ -15,15 +15,20 @@
 enum tsi_loan_state { TSI_LENT = 1, TSI_FREE = 2, TSI_RETIRED = 3 };
 
 typedef struct tsi_ledger {
-    _Atomic uint64_t received; /* the sum of the costs of the messages that were read */
-    _Atomic uint32_t waiting;  /* a futex: 1 while the sender wants to hear of the next one */
-    uint32_t reserved[13];
+    _Atomic uint64_t received;  /* the sum of the costs of the messages that were read */
+    _Atomic uint32_t waiting;   /* a futex: 1 while the sender wants to hear of the next one */
+    _Atomic int32_t pid;        /* the sender's, or 0 */
+    _Atomic uint64_t pid_space; /* in which that number holds: see tsi_pid_space */
+    uint32_t reserved[10];
     _Atomic uint64_t slots[TSI_WIRE_SLOTS]; /* tsi_loan, or 0 */
 } tsi_ledger;
 
 static inline tsi_ledger *tsi_ledger_of(const tsi_segment *segment) {
     return (tsi_ledger *)(void *)segment->base;
 }
+
+/* Names this process's PID namespace; 0 if it is unknown. */
+uint64_t tsi_pid_space(void);
 
 static inline uint64_t tsi_loan(uint64_t serial, enum tsi_loan_state state) {
     return serial << 2 | state;
@@ -97,7 +102,8 @@ void tsi_lease_begin(tsi_segment *segment, tsi_lease lease);
 /* Notes the arrival of GPU memory that is not on loan, and keeps it mapped if it comes often. */
 void tsi_cache_note_arrival(tsi_cache *cache, tsi_segment *segment);
 
-/* Unmaps the idle segments that their sender has let go of, or that are over a cap. */
+/* Unmaps the idle segments whose sender has let go of them or has ended, and those that are old or
+ * over a cap. */
 void tsi_cache_prune(tsi_cache *cache);
 
 /* Unmaps all that is idle. The second also drops the channel's reference. */

@@ -3,27 +3,17 @@
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/log.h"
 #include "memory/shareable.h"
 #include "share/channel.h"
 
-#define SEND_FLAGS TSPAN_COUNT_FROM_ONE
+#define SEND_FLAGS (TSPAN_COUNT_FROM_ONE | TSPAN_NON_BLOCKING)
 
-static int32_t write_body_file(const tsi_outgoing *outgoing, int *fd, tspan_error *error) {
-    const char *body = outgoing->packet + sizeof outgoing->header;
-    const int64_t size = outgoing->header.body_size;
-    TSI_TRY(tsi_memfd_create(size, fd, error));
-    for (int64_t done = 0; done < size;) {
-        const ssize_t written = pwrite(*fd, body + done, (size_t)(size - done), done);
-        if (written < 0 && errno != EINTR) {
-            return tsi_fail_errno(error, errno, "cannot write a large message");
-        }
-        done += written < 0 ? 0 : written;
-    }
-    return TSPAN_OK;
-}
+/* No event tells that fewer descriptors are in flight, so a send tries again this often. */
+#define DESCRIPTOR_SLICE (5 * TSI_MILLISECOND)
 
 /* Decides what a refused packet means, and waits if trying again can help. */
 static int32_t await_room(tspan_channel *channel, int code, int64_t deadline, tspan_error *error) {
@@ -33,92 +23,116 @@ static int32_t await_room(tspan_channel *channel, int code, int64_t deadline, ts
     if (code != EAGAIN && code != ETOOMANYREFS) {
         return tsi_fail_errno(error, code, "cannot send");
     }
-    const int64_t backlog = tsi_socket_backlog(channel->fd);
+    const bool is_full = code == EAGAIN;
     tsi_share_lock();
-    channel->credit.full_at = backlog > 0 ? backlog : 0;
+    if (is_full) {
+        channel->credit.full_at = tsi_clamp(tsi_socket_backlog(channel->fd), 0, INT64_MAX);
+    } else {
+        channel->credit.retry_at = tsi_now() + DESCRIPTOR_SLICE;
+    }
     tsi_share_unlock();
     if (tsi_now() >= deadline) {
-        return tsi_fail(error, TSPAN_TIMEOUT,
-                        "the socket stayed full: the peer has to receive first");
+        return tsi_fail(error, TSPAN_TIMEOUT, "%s",
+                        is_full ? "the socket stayed full: the peer has to receive first"
+                                : "this user has as many descriptors in unread messages as `ulimit "
+                                  "-n` allows: a receiver of any channel has to receive first");
     }
-    /* No event tells that fewer descriptors are in flight. */
     short happened;
-    return tsi_socket_wait(channel->fd, code == EAGAIN ? POLLOUT : 0,
-                           tsi_sooner(deadline, (code == EAGAIN ? 10 : 1) * TSI_MILLISECOND),
+    return tsi_socket_wait(channel->fd, is_full ? POLLOUT : 0,
+                           tsi_sooner(deadline, is_full ? TSI_CREDIT_SLICE : DESCRIPTOR_SLICE),
                            &happened, error);
 }
 
-static int32_t transmit(tspan_channel *channel, tsi_outgoing *outgoing, int body_fd,
-                        int64_t deadline, tspan_error *error) {
+/* A message's carriers count against the limit before the message itself is sent. */
+static bool can_ever_go(const tsi_outgoing *outgoing) {
+    struct rlimit limit;
+    return outgoing->fd_count <= TSI_WIRE_DIRECT_FDS || getrlimit(RLIMIT_NOFILE, &limit) != 0 ||
+           (rlim_t)outgoing->fd_count <= limit.rlim_cur;
+}
+
+int32_t tsi_transmit(tspan_channel *channel, tsi_outgoing *outgoing, int64_t deadline,
+                     tspan_error *error) {
     const tsi_wire_header *header = &outgoing->header;
+    const bool in_file = header->flags & TSI_WIRE_BODY_IN_FILE;
     int *fds = outgoing->fds + TSI_OUTGOING_OWN_FDS;
     int32_t own = 0;
-    if (header->flags & TSI_WIRE_BODY_IN_FILE) {
-        fds[-++own] = body_fd;
+    if (in_file) {
+        fds[-++own] = outgoing->body_fd;
     }
     if (header->flags & TSI_WIRE_HAS_LEDGER) {
         fds[-++own] = channel->pool.ledger->fd;
     }
     memcpy(outgoing->packet, header, sizeof *header);
-    const int64_t size = (int64_t)sizeof *header + (body_fd < 0 ? header->body_size : 0);
+    const int64_t size = (int64_t)sizeof *header + (in_file ? 0 : header->body_size);
 
-    for (bool drained = false;;) {
+    for (;;) {
         const int code = tsi_socket_send(channel->fd, outgoing->packet, size, fds - own, own,
                                          own + outgoing->fd_count);
         if (code == 0) {
             return TSPAN_OK;
         }
-        if (code == ETOOMANYREFS && drained) {
+        if (code == ETOOMANYREFS && !can_ever_go(outgoing)) {
             return tsi_fail_errno(error, code,
-                                  "cannot send: this user has more descriptors in unread messages "
-                                  "than `ulimit -n` allows; receive some, or raise it");
+                                  "cannot send %d shared allocations in one message, which is more "
+                                  "than `ulimit -n`; send several messages, or raise it",
+                                  outgoing->fd_count);
         }
-        /* Once the peer has read all that this end sent, waiting for it cannot help. */
-        drained = code == ETOOMANYREFS && tsi_socket_backlog(channel->fd) <= 0;
-        if (!drained) {
-            TSI_TRY(await_room(channel, code, deadline, error));
-        }
+        TSI_TRY(await_room(channel, code, deadline, error));
     }
 }
 
-static int32_t pack_and_transmit(tspan_channel *channel, tsi_outgoing *outgoing, bool announce,
-                                 int64_t deadline, tspan_error *error) {
+void tsi_send_settle(tspan_channel *channel, const tsi_outgoing *outgoing, int32_t status) {
+    const tsi_wire_header *header = &outgoing->header;
+    if (status != TSPAN_OK) {
+        tsi_outgoing_recall(outgoing, &channel->pool);
+    }
+    tsi_credit_settle(channel, header, status == TSPAN_OK);
+    TSI_LOG(TSI_LOG_SHARE, "channel %d: sending %u tensors, cost %" PRId64 ", %u segments: %s",
+            channel->fd, header->tensor_count, header->cost, header->segment_count,
+            tspan_status_name(status));
+}
+
+static int32_t pack(tspan_channel *channel, tsi_outgoing *outgoing, bool announce,
+                    tspan_error *error) {
     tsi_wire_header *header = &outgoing->header;
     TSI_TRY(tsi_outgoing_pack(outgoing, &channel->pool, error));
     header->ledger = channel->pool.ledger->identity.id;
     if (announce || outgoing->fd_count > 0) {
         header->flags |= TSI_WIRE_HAS_LEDGER;
     }
-    int body_fd = -1;
-    int32_t status = TSPAN_OK;
-    if (!tsi_wire_fits_packet(header)) {
-        header->flags |= TSI_WIRE_BODY_IN_FILE;
-        status = write_body_file(outgoing, &body_fd, error);
-    }
-    if (status == TSPAN_OK) {
-        status = transmit(channel, outgoing, body_fd, deadline, error);
-    }
-    if (status != TSPAN_OK) {
-        tsi_outgoing_recall(outgoing, &channel->pool);
-    }
-    if (body_fd >= 0) {
-        close(body_fd);
-    }
-    return status;
+    return tsi_wire_fits_packet(header) ? TSPAN_OK : tsi_outgoing_write_file(outgoing, error);
+}
+
+/* Whether a non-blocking message has to wait: for its own work, or for those before it. */
+static bool must_wait(tspan_channel *channel, const tsi_outgoing *outgoing) {
+    tsi_share_lock();
+    const bool is_first = tsi_outbox_is_empty(channel);
+    tsi_share_unlock();
+    return outgoing->event_count > 0 || !is_first;
 }
 
 static int32_t send_planned(tspan_channel *channel, tsi_outgoing *outgoing, int64_t deadline,
                             tspan_error *error) {
+    const bool non_blocking = outgoing->contents->flags & TSPAN_NON_BLOCKING;
     tsi_wire_header *header = &outgoing->header;
     header->cost = tsi_credit_cost(channel, header);
     bool announce;
     TSI_TRY(tsi_pool_open(&channel->pool, error));
+    TSI_TRY(tsi_outbox_await(channel, non_blocking, deadline, error));
     TSI_TRY(tsi_credit_reserve(channel, header->cost, deadline, &announce, error));
-    const int32_t status = pack_and_transmit(channel, outgoing, announce, deadline, error);
-    tsi_credit_settle(channel, header, status == TSPAN_OK);
-    TSI_LOG(TSI_LOG_SHARE, "channel %d: sending %u tensors, cost %" PRId64 ", %u segments: %s",
-            channel->fd, header->tensor_count, header->cost, header->segment_count,
-            tspan_status_name(status));
+    int32_t status = pack(channel, outgoing, announce, error);
+    if (status == TSPAN_OK && non_blocking && must_wait(channel, outgoing)) {
+        if (tsi_outbox_add(channel, outgoing)) {
+            return TSPAN_OK;
+        }
+        status = tsi_fail_memory(error, "a non-blocking send, or its thread");
+    }
+    if (status == TSPAN_OK) {
+        status = tsi_transmit(channel, outgoing, deadline, error);
+    } else {
+        (void)tsi_outgoing_await(outgoing, NULL); /* no segment is recycled under a copy */
+    }
+    tsi_send_settle(channel, outgoing, status);
     return status;
 }
 
@@ -140,6 +154,7 @@ static int32_t send_contents(tspan_channel *channel, const tsi_contents *content
     if (status == TSPAN_CLOSED) {
         tsi_channel_drain(channel);
     }
+    tsi_room_update(channel);
     return status;
 }
 

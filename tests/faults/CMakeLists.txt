@@ -1,7 +1,7 @@
 # The linker sends the static core's calls of these functions through inject.c.
 set(allocators malloc calloc realloc aligned_alloc posix_memalign free)
-set(system_calls accept4 access bind chmod connect fchmod fcntl flock fstat fstatfs ftruncate
-                 getpeername getrandom getrlimit getsockopt ioctl listen lstat madvise memfd_create
+set(system_calls accept4 access bind chmod connect eventfd fchmod fcntl flock fstat fstatfs ftruncate
+                 getpeername getrandom getrlimit getsockopt ioctl kill listen lstat madvise memfd_create
                  open poll ppoll pread pwrite recvmsg scandir sched_getaffinity sched_setaffinity
                  sendmsg setsockopt shutdown socket socketpair stat syscall sysinfo unlink)
 set(wrapped ${allocators} ${system_calls} mmap munmap dlopen pthread_create)

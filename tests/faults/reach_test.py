@@ -15,7 +15,7 @@ PURE_OPERATIONS = r"tspan_(dtype_|device_name|device_parse|option_|stream_to_cud
 UNSWEPT_CALLS = r"""
     _|ffi_|tspan_|mem|st[rp]|v?s?n?f?printf|stderr|sig|pthread_(?!create)|alphasort|qsort|clock_|close
     |dl(addr|close|error|sym)|get(auxval|e?uid|pid|pagesize)|realpath|secure_getenv|sysconf|sched_yield
-    |nanosleep
+    |nanosleep|eventfd_|dl_iterate_phdr
 """
 
 

@@ -1,4 +1,4 @@
-/* Trees on a channel under every fault. */
+/* Trees, non-blocking sends and the descriptor for room under every fault. */
 #include "sweep.h"
 #include "tensorspan_tree.h"
 
@@ -28,4 +28,22 @@ static int32_t send_a_tree(scene *made, tspan_error *error) {
 Test(faults, trees) {
     ASSERT_SURVIVES(send_a_tree, TSPAN_CPU);
     ASSERT_SURVIVES(send_a_tree, TSPAN_CUDA);
+}
+
+static int32_t send_without_blocking(scene *made, tspan_error *error) {
+    const tspan_channel_options options = {.size = sizeof options, .max_bytes = 1};
+    int32_t room;
+    TRY(tspan_channel_pair(&options, &made->channels[0], &made->channels[1], error));
+    TRY(make_sample(made, 4, 0, &made->tensors[0], error));
+    const tspan_node node = {.kind = TSPAN_NODE_TENSOR, .tensor = made->tensors[0]};
+    TRY(tspan_channel_send_tree(made->channels[0], &node, 1, NULL, 0, TSPAN_COPY_IF_NEEDED,
+                                TSPAN_NON_BLOCKING, PATIENCE, error));
+    TRY(tspan_channel_flush(made->channels[0], PATIENCE, error));
+    TRY(tspan_channel_room_fd(made->channels[0], &room, error));
+    TRY(tspan_channel_recv(made->channels[1], NULL, PATIENCE, &made->message, error));
+    return check_sample(tspan_message_nodes(made->message)->tensor, error);
+}
+
+Test(faults, non_blocking_sends) {
+    ASSERT_SURVIVES(send_without_blocking, TSPAN_CUDA);
 }

@@ -1,4 +1,4 @@
-foreach(suite arguments crowded gpu kill pinned tree)
+foreach(suite arguments crowded gpu kill non_blocking pinned tree)
   tensorspan_add_suite(share.${suite} ${suite}_test.c)
 endforeach()
 

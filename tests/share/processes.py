@@ -81,6 +81,12 @@ def mappings():
         return sum("memfd:tensorspan" in line for line in maps)
 
 
+def mapped_bytes():
+    with open("/proc/self/maps") as maps:
+        ranges = [line.split()[0].split("-") for line in maps if "memfd:tensorspan" in line]
+    return sum(int(end, 16) - int(start, 16) for start, end in ranges)
+
+
 def resident_bytes():
     """Without the pages of code, which a forked child goes on faulting in."""
     with open("/proc/self/status") as status:

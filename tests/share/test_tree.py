@@ -73,7 +73,8 @@ def test_a_flat_list_or_tuple_arrives_as_a_list_of_tensors_even_with_bytes(ends)
     for kind in (list, tuple, Point._make):
         tree = through(ends, kind([b"\1\1", np.float64(2)]))
         assert type(tree) is list and holds(tree[0], 1) and holds(tree[1], 2)
-    assert through(ends, ()) == []
+    ends[0].send(tensors=())
+    assert ends[1].recv(0) == ([], b"")
     assert through(ends, (b"\1", None)) == (b"\1", None)
     assert through(ends, [b"\1", []]) == [b"\1", []]
 

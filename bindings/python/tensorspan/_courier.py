@@ -7,6 +7,7 @@ loses whatever a worker put last. This one stays for the receiver, and makes no 
 
 import contextlib
 import os
+import resource
 import socket
 import struct
 import threading
@@ -16,6 +17,13 @@ from typing import NamedTuple
 
 PATIENCE = 10.0  # seconds that an ending worker waits for the next fetch
 TOKEN_SIZE = 16
+
+# Nothing tells of a pipe that was closed unread, so the oldest tickets lapse beyond this many.
+MOST_WAITING = 4096
+
+
+def _most_waiting() -> int:
+    return min(MOST_WAITING, resource.getrlimit(resource.RLIMIT_NOFILE)[0] * 3 // 4)
 
 
 def _is_this_user(peer: socket.socket) -> bool:
@@ -43,8 +51,9 @@ class Ticket(NamedTuple):
                 if reply:
                     raise OSError("no descriptor is free for shared memory; raise `ulimit -n`")
         raise ConnectionError(
-            "a descriptor in a multiprocessing queue is fetched from its sender, which has ended "
-            "or has given it out already; get it before joining the sender, or use a Channel"
+            "a descriptor in a multiprocessing queue is fetched from its sender, which has ended, "
+            "has given it out already, or had too many unread; get it sooner, and before joining "
+            "the sender, or use a Channel"
         )
 
 
@@ -64,6 +73,8 @@ class _Courier:
                 listener.listen()
                 threading.Thread(None, self.serve, "tensorspan", (listener,), daemon=True).start()
                 self.listener = listener
+            while len(self.waiting) >= _most_waiting():
+                os.close(self.waiting.pop(next(iter(self.waiting))))
             token = os.urandom(TOKEN_SIZE)
             self.waiting[token] = os.dup(fd)
             return Ticket(self.listener.getsockname(), token)

@@ -1,11 +1,12 @@
 """Channels and shared Tensors through multiprocessing, by descriptor."""
 
+import contextlib
 import os
 import weakref
-from multiprocessing import context, reduction
+from multiprocessing import context, reduction, util
 from typing import Any, Protocol
 
-from ._courier import courier
+from ._courier import PATIENCE, courier
 from ._native import Channel, Tensor, from_fd, to_fd
 
 
@@ -58,6 +59,18 @@ def _load_channel(passed: _Passed, max_bytes: int | None) -> Channel:
     except BaseException:
         os.close(fd)
         raise
+
+
+def _flush(reference: "weakref.ref[Channel]") -> None:
+    channel = reference()
+    if channel is not None and not channel.closed:
+        with contextlib.suppress(BrokenPipeError):
+            channel.flush(PATIENCE)
+
+
+def flush_at_exit(channel: Channel) -> None:
+    """Unlike atexit, this also runs in a worker that was forked."""
+    util.Finalize(channel, _flush, (weakref.ref(channel),), exitpriority=0)
 
 
 def register() -> None:
