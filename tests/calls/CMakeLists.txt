@@ -32,8 +32,14 @@ foreach(source "${example}/saxpy.c" functions.c tvm_module.c)
   add_dependencies(call_samples sample_${name})
 endforeach()
 target_include_directories(sample_tvm_module SYSTEM PRIVATE "${TENSORSPAN_TVM_FFI_INCLUDE_DIR}"
-                                                            "${TENSORSPAN_DLPACK_INCLUDE_DIR}")
+                                                            "${TENSORSPAN_DLPACK_INCLUDE_DIR}"
+                                                            "${TENSORSPAN_CUDA_INCLUDE_DIR}")
 target_link_libraries(sample_tvm_module PRIVATE ${CMAKE_DL_LIBS})
+
+# For TENSORSPAN_TVM_FFI, in hosts that are not Python and on a machine that lacks the package.
+find_library(TENSORSPAN_TVM_FFI_LIBRARY tvm_ffi REQUIRED
+             HINTS "${TENSORSPAN_TVM_FFI_INCLUDE_DIR}/../lib")
+configure_file("${TENSORSPAN_TVM_FFI_LIBRARY}" "${samples}/libtvm_ffi.so" COPYONLY)
 
 # It links the shared libraries, as a host does.
 add_executable(test_calls arrays_test.c kernel_test.c library_test.c tvm_test.c)
@@ -42,7 +48,7 @@ target_compile_definitions(test_calls PRIVATE SAMPLES="${samples}/")
 target_link_libraries(test_calls PRIVATE tensorspan::ffi fake_cuda PkgConfig::CRITERION)
 add_dependencies(test_calls call_samples tspan_bridge_tvm_ffi)
 add_test(NAME calls.suites COMMAND test_calls --jobs 2)
-set(tvm_library "TENSORSPAN_TVM_FFI=${TENSORSPAN_TVM_FFI_INCLUDE_DIR}/../lib/libtvm_ffi.so")
+set(tvm_library "TENSORSPAN_TVM_FFI=${samples}/libtvm_ffi.so")
 set_tests_properties(calls.suites PROPERTIES LABELS c TIMEOUT 120 ENVIRONMENT
                      "${TENSORSPAN_FAKE_CUDA_ENV};${TENSORSPAN_SANITIZER_ENV};${tvm_library}")
 

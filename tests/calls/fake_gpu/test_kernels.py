@@ -75,6 +75,13 @@ def test_a_tvm_function_gets_the_stream(scale, tvm_module):
     assert download(y) == [2, 4]
 
 
+def test_a_tvm_kernel_is_ordered_with_both_streams(scale, tvm_module, samples):
+    tvm_module.function("load_kernel")((samples / "saxpy.ptx").read_text())
+    x, y = (scale(2, upload(items), grid=1, block=1) for items in ([1, 2], [10, 20]))
+    tvm_module.function("saxpy")(3.0, x, y)
+    assert download(y) == [26, 52]
+
+
 def test_a_kernel_can_be_pickled(scale):
     assert download(pickle.loads(pickle.dumps(scale))(2, upload([4]), grid=1, block=1)) == [8]
 
