@@ -46,6 +46,8 @@ add_executable(test_calls arrays_test.c kernel_test.c library_test.c tvm_test.c)
 target_include_directories(test_calls PRIVATE ..)
 target_compile_definitions(test_calls PRIVATE SAMPLES="${samples}/")
 target_link_libraries(test_calls PRIVATE tensorspan::ffi fake_cuda PkgConfig::CRITERION)
+# ASan can follow a C++ exception, as tvm-ffi throws, only if the C++ library is there at the start.
+target_link_libraries(test_calls PRIVATE -Wl,--no-as-needed -l:libstdc++.so.6)
 add_dependencies(test_calls call_samples tspan_bridge_tvm_ffi)
 add_test(NAME calls.suites COMMAND test_calls --jobs 2)
 set(tvm_library "TENSORSPAN_TVM_FFI=${samples}/libtvm_ffi.so")

@@ -32,18 +32,21 @@ enum { GUESSES = 16 };
 
 /* Bridges by the address of a type. Each is only a guess, which the bridge is asked to confirm, so
  * no type has to be held. A fallback would confirm too much, and is never among them. */
-static const tspan_bridge_table *guessed_tables[GUESSES];
-static tspan_bridge *guessed_bridges[GUESSES];
+static struct guess {
+    const void *type;
+    tspan_bridge *bridge;
+    int32_t (*recognise)(void *object);
+} guesses[GUESSES];
 
-static size_t guess_slot(PyObject *object) {
-    return ((uint64_t)(uintptr_t)Py_TYPE(object) * 0x9E3779B97F4A7C15U >> 32) % GUESSES;
+static struct guess *guess_for(const void *type) {
+    return &guesses[((uint64_t)(uintptr_t)type * 0x9E3779B97F4A7C15U >> 32) % GUESSES];
 }
 
 /* Sets `bridge` to NULL if the object is no tensor. */
 static int find_bridge(PyObject *object, tspan_bridge **bridge) {
-    const size_t slot = guess_slot(object);
-    *bridge = guessed_bridges[slot];
-    if (*bridge != NULL && guessed_tables[slot]->recognise(object)) {
+    struct guess *guess = guess_for(Py_TYPE(object));
+    *bridge = guess->bridge;
+    if (guess->type == Py_TYPE(object) && guess->recognise(object)) {
         return 0;
     }
     *bridge = NULL;
@@ -54,8 +57,7 @@ static int find_bridge(PyObject *object, tspan_bridge **bridge) {
     }
     const tspan_bridge_table *table = tspan_bridge_describe(*bridge);
     if (!(table->flags & TSPAN_BRIDGE_FALLBACK)) {
-        guessed_tables[slot] = table;
-        guessed_bridges[slot] = *bridge;
+        *guess = (struct guess){Py_TYPE(object), *bridge, table->recognise};
     }
     return 0;
 }
@@ -236,7 +238,7 @@ static int read_any(tsc_call *call, PyObject *object, tspan_ffi_value *value) {
     if (find_bridge(object, &value->bridge) < 0) {
         return -1;
     }
-    if (value->bridge != guessed_bridges[guess_slot(object)] && is_numpy_scalar(object)) {
+    if (guess_for(Py_TYPE(object))->type != Py_TYPE(object) && is_numpy_scalar(object)) {
         return read_numpy_scalar(call, object, value);
     }
     return value->bridge != NULL
