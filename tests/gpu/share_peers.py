@@ -1,6 +1,7 @@
 """The other processes of test_share.py. They import no framework, so that they start quickly."""
 
 import contextlib
+import ctypes
 import os
 import signal
 
@@ -87,3 +88,23 @@ def see_no_gpu(channel):
         channel.recv(PATIENCE)
     except (BufferError, RuntimeError) as error:
         channel.send([receive(channel)], meta=str(error).encode())
+
+
+def send_behind_work(channel, killed):
+    """A host function that sleeps holds the stream, since these processes have no kernels."""
+    tensor = on_gpu(1)
+    channel.send([tensor])
+    second = on_gpu(2)
+    channel.empty(COUNT, "float32", "cuda")  # so that the next send need not allocate
+    sleep = ctypes.CDLL(None).usleep
+    microseconds = ctypes.c_void_p(10_000_000 if killed else 200_000)
+    stream = ctypes.c_void_p(second.stream.cuda_stream)
+    driver = ctypes.CDLL("libcuda.so.1")
+    context = ctypes.c_void_p()
+    assert driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0) == 0
+    assert driver.cuCtxSetCurrent(context) == 0
+    assert driver.cuLaunchHostFunc(stream, sleep, microseconds) == 0
+    channel.send([second], non_blocking=True)
+    assert not second.stream.query()
+    if killed:
+        os.kill(os.getpid(), signal.SIGKILL)

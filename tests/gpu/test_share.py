@@ -21,8 +21,9 @@ SPIN_CYCLES = 20_000_000  # about 10 ms
 def mirror():
     """What another process sees of some tensors."""
 
-    def reflect(*tensors, **options):
+    def reflect(*tensors, meanwhile=lambda: None, **options):
         channel.send(tensors, **options)
+        meanwhile()
         return [np.asarray(tensor) for tensor in channel.recv(PATIENCE)[0]]
 
     with peer(peers.return_on_the_cpu) as (channel, _):
@@ -147,3 +148,73 @@ def test_a_send_during_a_graph_capture_is_refused_and_the_graph_replays():
             sender.send([tensor])
     graph.replay()
     assert tensor.tolist() == [1] * 4
+
+
+@pytest.mark.parametrize("shared", [False, True])
+def test_a_non_blocking_send_does_not_wait_and_is_read_right(mirror, shared):
+    stream = torch.cuda.Stream()
+    with torch.cuda.stream(stream):
+        tensor = ts.to(on_gpu(0, shared=shared), "torch").fill_(0)
+        mirror(tensor)  # the first send allocates, which can wait for the GPU
+        still_busy = []
+        for value in range(1, 51):
+            torch.cuda._sleep(2 * SPIN_CYCLES)
+            tensor.fill_(value)
+
+            def meanwhile():
+                still_busy.append(not stream.query())
+                if not shared:
+                    tensor.fill_(-1)
+
+            assert (mirror(tensor, meanwhile=meanwhile, non_blocking=True)[0] == value).all()
+    assert sum(still_busy) >= 45  # a loaded host can be slower than the GPU
+
+
+def test_non_blocking_trees_keep_their_order_among_other_messages():
+    sender, receiver = ts.Channel.pair()
+    weight = torch.zeros(512, 512, device="cuda")
+    for step in range(6):
+        torch.cuda._sleep(SPIN_CYCLES)
+        weight.fill_(step)
+        tree = {"step": step, "w": weight, "tied": weight.detach(), "rows": list(weight.T[:40])}
+        sender.send(tree if step % 2 else {"step": step}, non_blocking=step != 4)
+    sender.close()
+    for step in range(6):
+        tree, _ = receiver.recv(0)
+        assert tree["step"] == step
+        if step % 2:
+            assert tree["w"] is tree["tied"]
+            assert all(holds(leaf, step) for leaf in (tree["w"], *tree["rows"]))
+
+
+def test_a_worker_that_returns_still_delivers_and_one_that_is_killed_hangs_nothing():
+    with (
+        peer(peers.send_behind_work, False) as (returning, _),
+        peer(peers.send_behind_work, True, exitcode=-signal.SIGKILL) as (killed, _),
+    ):
+        assert holds(receive(returning), 1) and holds(receive(returning), 2)
+        assert holds(receive(killed), 1)
+        with pytest.raises(EOFError):
+            receive(killed)
+    torch.cuda.synchronize()
+
+
+@pytest.mark.parametrize("own_stream", [False, True])
+def test_a_pinned_segment_is_not_recycled_under_an_upload(own_stream):
+    sender, receiver = ts.Channel.pair()
+    receiver.pin_memory()
+    results, addresses = [], set()
+    with torch.cuda.stream(torch.cuda.Stream() if own_stream else None):
+        for value in range(12):
+            sender.send([np.full(COUNT, value, np.float32)])
+            batch = ts.to(receive(receiver), "torch")
+            assert batch.is_pinned()
+            addresses.add(batch.data_ptr())
+            torch.cuda._sleep(SPIN_CYCLES)
+            results.append(batch.to("cuda", non_blocking=True))
+            del batch
+            if value % 3 == 2:
+                torch.cuda.synchronize()
+                ts.collect(wait=True)
+        assert all((result == value).all() for value, result in enumerate(results))
+    assert len(addresses) <= 3
