@@ -9,14 +9,15 @@
 #include "memory/shareable.h"
 #include "share/message.h"
 #include "stream/order.h"
+#include "tensorspan_batch.h"
 
 static tsi_wire_segment *records_of(const tsi_outgoing *outgoing) {
     return (tsi_wire_segment *)(void *)(outgoing->packet + sizeof(tsi_wire_header));
 }
 
-/* Copies a tensor's values to `data`, row-major; on a GPU, in the order of the ref's stream. */
-static int32_t snapshot(tspan_tensor *source, void *data, int32_t device_type, tsi_stream_ref ref,
-                        tspan_error *error) {
+/* A row-major tensor like `source` at `data`; on a GPU, bound to the ref's stream. */
+static int32_t destination_at(const tspan_tensor *source, void *data, int32_t device_type,
+                              tsi_stream_ref ref, tspan_tensor **destination, tspan_error *error) {
     const tspan_info *info = &source->info;
     const tspan_buffer layout = {.size = sizeof layout,
                                  .ndim = info->ndim,
@@ -27,11 +28,58 @@ static int32_t snapshot(tspan_tensor *source, void *data, int32_t device_type, t
                                  .device_id = ref.device_id};
     const tspan_owner owner = {
         .size = sizeof owner, .flags = TSPAN_STREAM_ORDERED, .stream = ref.stream};
+    return tsi_tensor_create(&layout, 1, &owner, destination, error);
+}
+
+static int32_t snapshot_on_host(tspan_tensor *source, void *data, tspan_error *error) {
+    const tsi_stream_ref host = {.stream = TSPAN_STREAM_HOST};
     tspan_tensor *destination;
-    TSI_TRY(tsi_tensor_create(&layout, 1, &owner, &destination, error));
+    TSI_TRY(destination_at(source, data, TSPAN_CPU, host, &destination, error));
     const int32_t status =
         tspan_tensor_copy_into(source, destination, TSPAN_STREAM_UNSPECIFIED, error);
     tspan_tensor_release(destination);
+    return status;
+}
+
+/* The part into which a tensor has to be copied, if there is one and it is on that kind of device.
+ */
+static const tsi_part *snapshot_part(const tsi_outgoing *outgoing, int32_t index,
+                                     int32_t device_type) {
+    const tsi_location *place = &outgoing->places[index];
+    const tsi_part *part = place->part >= 0 ? &outgoing->parts[place->part] : NULL;
+    return place->first == index && part && part->used > 0 && part->device_type == device_type
+               ? part
+               : NULL;
+}
+
+/* As one batch, so that many small tensors take few launches. */
+static int32_t snapshots_on_gpus(const tsi_outgoing *outgoing, tspan_error *error) {
+    const tsi_contents *contents = outgoing->contents;
+    tspan_tensor **sources = malloc(2 * (size_t)contents->count * sizeof(tspan_tensor *));
+    if (!sources) {
+        return tsi_fail_memory(error, "a message");
+    }
+    tspan_tensor **destinations = sources + contents->count;
+    int64_t count = 0;
+    int32_t status = TSPAN_OK;
+    for (int32_t index = 0; index < contents->count && status == TSPAN_OK; index++) {
+        const tsi_part *part = snapshot_part(outgoing, index, TSPAN_CUDA);
+        if (part) {
+            sources[count] = contents->tensors[index];
+            status =
+                destination_at(sources[count], part->segment->base + outgoing->places[index].offset,
+                               TSPAN_CUDA, part->ref, &destinations[count], error);
+            count += status == TSPAN_OK;
+        }
+    }
+    if (status == TSPAN_OK) {
+        status = tspan_batch_copy_into(sources, count, destinations, count, 0,
+                                       TSPAN_STREAM_UNSPECIFIED, NULL, error);
+    }
+    while (count > 0) {
+        tspan_tensor_release(destinations[--count]);
+    }
+    free(sources);
     return status;
 }
 
@@ -46,9 +94,11 @@ static int32_t take_segment(tsi_pool *pool, tsi_part *part, tspan_error *error) 
 }
 
 static int32_t start_snapshots(tsi_outgoing *outgoing, tsi_pool *pool, tspan_error *error) {
+    bool uses_gpu = false;
     for (uint32_t index = 0; index < outgoing->header.segment_count; index++) {
         tsi_part *part = &outgoing->parts[index];
         if (part->used > 0) {
+            uses_gpu |= part->device_type == TSPAN_CUDA;
             TSI_TRY(take_segment(pool, part, error));
         }
         if (part->device_type == TSPAN_CUDA && part->shares > 1) {
@@ -56,13 +106,12 @@ static int32_t start_snapshots(tsi_outgoing *outgoing, tsi_pool *pool, tspan_err
             TSI_TRY(tsi_segment_clear(part->segment, 0, part->used, part->ref.stream, error));
         }
     }
+    TSI_TRY(uses_gpu ? snapshots_on_gpus(outgoing, error) : TSPAN_OK);
     for (int32_t index = 0; index < outgoing->contents->count; index++) {
-        const tsi_location *place = &outgoing->places[index];
-        const tsi_part *part = place->part >= 0 ? &outgoing->parts[place->part] : NULL;
-        if (place->first == index && part && part->used > 0) {
-            TSI_TRY(snapshot(outgoing->contents->tensors[index],
-                             part->segment->base + place->offset, part->device_type, part->ref,
-                             error));
+        const tsi_part *part = snapshot_part(outgoing, index, TSPAN_CPU);
+        if (part) {
+            TSI_TRY(snapshot_on_host(outgoing->contents->tensors[index],
+                                     part->segment->base + outgoing->places[index].offset, error));
         }
     }
     return TSPAN_OK;
@@ -212,8 +261,7 @@ static int32_t write_contents(const tsi_outgoing *outgoing, tspan_error *error) 
         }
         at = write_tensor(at, &tensor->info, place);
         if (place->part == TSI_WIRE_INLINE && tensor->info.count > 0) {
-            TSI_TRY(snapshot(tensor, items + place->offset, TSPAN_CPU,
-                             (tsi_stream_ref){.stream = TSPAN_STREAM_HOST}, error));
+            TSI_TRY(snapshot_on_host(tensor, items + place->offset, error));
         }
     }
     write_tree(outgoing, at);

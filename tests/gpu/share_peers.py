@@ -102,7 +102,7 @@ def send_behind_work(channel, killed):
     driver = ctypes.CDLL("libcuda.so.1")
     context = ctypes.c_void_p()
     assert driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0) == 0
-    assert driver.cuCtxSetCurrent(context) == 0
+    assert driver.cuCtxPushCurrent_v2(context) == 0
     assert driver.cuLaunchHostFunc(stream, sleep, microseconds) == 0
     channel.send([second], non_blocking=True)
     assert not second.stream.query()
