@@ -7,6 +7,7 @@ set(TENSORSPAN_KERNELS decode:1 rows:1 gather:16 transpose_even:16 interleave_ev
 foreach(kernel gather transpose transpose_even interleave interleave_even)
   list(APPEND TENSORSPAN_KERNELS ${kernel}:1 ${kernel}:2 ${kernel}:4 ${kernel}:8)
 endforeach()
+list(APPEND TENSORSPAN_KERNELS convert:1 many:1)
 
 # Adds the kernels to a target's sources, or an empty list of them if there is no NVRTC to run.
 function(tensorspan_embed_kernels target)

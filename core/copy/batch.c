@@ -7,6 +7,7 @@
 #include "copy/plan.h"
 #include "memory/allocate.h"
 #include "stream/order.h"
+#include "tensor/pending.h"
 
 /* A shift within one dense host array needs no snapshot. */
 static bool is_plain_move(const tsi_copy_job *job) {
@@ -20,8 +21,8 @@ static bool is_plain_move(const tsi_copy_job *job) {
 }
 
 static int32_t move(const tsi_copy_job *job, tspan_error *error) {
-    TSI_TRY(tsi_order_host(tsi_tensor_stream(job->source), NULL, error));
-    TSI_TRY(tsi_order_host(tsi_tensor_stream(job->destination), NULL, error));
+    TSI_TRY(tsi_tensor_wait(job->source, NULL, error));
+    TSI_TRY(tsi_tensor_wait(job->destination, NULL, error));
     const tspan_info *to = &job->destination->info;
     memmove(to->data, job->source->info.data, (size_t)to->nbytes);
     return TSPAN_OK;
@@ -29,7 +30,7 @@ static int32_t move(const tsi_copy_job *job, tspan_error *error) {
 
 /* Tensors that share bytes may be bound to different streams. Their jobs are ordered by all going
  * on one. */
-static void unite_streams(const tsi_batch *batch) {
+static void unite_streams(const tsi_copy_batch *batch) {
     tspan_stream common = TSPAN_STREAM_UNSPECIFIED;
     for (tsi_copy_job *job = batch->jobs; job < batch->jobs + batch->count; job++) {
         if (job->hazards && tsi_stream_is_cuda(job->stream)) {
@@ -59,7 +60,8 @@ static int32_t plan_snapshot(const tsi_copy_job *job, tsi_copy_job *filling, tsp
 }
 
 /* `snapshots` has room for them all, and counts those that were allocated. */
-static int32_t copy_through(const tsi_batch *batch, tsi_batch *snapshots, tspan_error *error) {
+static int32_t copy_through(const tsi_copy_batch *batch, tsi_copy_batch *snapshots,
+                            tspan_error *error) {
     for (tsi_copy_job *job = batch->jobs; job < batch->jobs + batch->count; job++) {
         if (job->hazards & TSI_SOURCE_IS_WRITTEN) {
             TSI_TRY(plan_snapshot(job, &snapshots->jobs[snapshots->count], error));
@@ -71,9 +73,10 @@ static int32_t copy_through(const tsi_batch *batch, tsi_batch *snapshots, tspan_
     return tsi_copy(batch, error);
 }
 
-static int32_t copy_with_snapshots(const tsi_batch *batch, int64_t wanted, tspan_error *error) {
-    tsi_batch snapshots = {.jobs = malloc((size_t)wanted * sizeof *snapshots.jobs),
-                           .failed = batch->failed};
+static int32_t copy_with_snapshots(const tsi_copy_batch *batch, int64_t wanted,
+                                   tspan_error *error) {
+    tsi_copy_batch snapshots = {.jobs = malloc((size_t)wanted * sizeof *snapshots.jobs),
+                                .failed = batch->failed};
     if (snapshots.jobs == NULL) {
         return tsi_fail_memory(error, "a batch's snapshots");
     }
@@ -85,8 +88,8 @@ static int32_t copy_with_snapshots(const tsi_batch *batch, int64_t wanted, tspan
     return status;
 }
 
-int32_t tsi_batch_run(const tsi_batch *batch, tspan_error *error) {
-    TSI_TRY(tsi_batch_find_hazards(batch, error));
+int32_t tsi_copy_run_batch(const tsi_copy_batch *batch, tspan_error *error) {
+    TSI_TRY(tsi_copy_find_hazards(batch, error));
     if (batch->count == 1 && batch->jobs->hazards && is_plain_move(batch->jobs)) {
         return move(batch->jobs, error);
     }

@@ -13,7 +13,7 @@
 enum { MOST_THREADS = 32, TASKS_A_THREAD = 64 };
 
 typedef struct shared_work {
-    const tsi_batch *group;
+    const tsi_copy_batch *group;
     int64_t most_cost; /* of a job that one thread takes whole */
     int64_t task_jobs;
 } shared_work;
@@ -39,7 +39,7 @@ static void run_task(void *context, int64_t task) {
 }
 
 /* Copies the jobs that are no more than a thread's share, and returns the most that those cost. */
-static int64_t share_out(const tsi_batch *group) {
+static int64_t share_out(const tsi_copy_batch *group) {
     int64_t total = 0;
     for (int64_t i = 0; i < group->count; i++) {
         total += tsi_clamp(cost_of(&group->jobs[i]), 0, INT64_MAX - total);
@@ -57,7 +57,7 @@ static int64_t share_out(const tsi_batch *group) {
     return work.most_cost;
 }
 
-void tsi_host_copy_group(const tsi_batch *group) {
+void tsi_host_copy_group(const tsi_copy_batch *group) {
     const int64_t done = group->count > 1 ? share_out(group) : 0;
     for (const tsi_copy_job *job = group->jobs; job < group->jobs + group->count; job++) {
         if (cost_of(job) > done) {

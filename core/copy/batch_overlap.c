@@ -63,7 +63,7 @@ static void assume_the_worst(const span *cluster, int64_t count) {
     }
 }
 
-int32_t tsi_batch_find_hazards(const tsi_batch *batch, tspan_error *error) {
+int32_t tsi_copy_find_hazards(const tsi_copy_batch *batch, tspan_error *error) {
     if (batch->count == 1) {
         compare_all((span[]){{.job = batch->jobs}, {.job = batch->jobs, .is_destination = true}},
                     2);

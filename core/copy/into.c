@@ -8,6 +8,7 @@
 #include "copy/overlap.h"
 #include "stream/order.h"
 #include "tensor/dtype.h"
+#include "tensor/pending.h"
 #include "tensorspan_batch.h"
 
 static int32_t check_types(tspan_dtype from, tspan_dtype to, uint32_t flags, tspan_error *error) {
@@ -79,8 +80,8 @@ static int32_t check_pair(const tspan_tensor *source, const tspan_tensor *destin
 }
 
 /* For a caller who will use the results on no stream. Jobs on one stream follow each other. */
-static int32_t wait_for_results(const tsi_batch *batch, tspan_error *error) {
-    tsi_stream_ref done = {0, NULL, TSPAN_STREAM_HOST};
+static int32_t wait_for_results(const tsi_copy_batch *batch, tspan_error *error) {
+    tsi_stream_ref done = TSI_HOST_REF;
     for (const tsi_copy_job *job = batch->jobs; job < batch->jobs + batch->count; job++) {
         const tspan_info *to = &job->destination->info;
         if (!tsi_is_host(to->device_type) &&
@@ -102,7 +103,7 @@ typedef struct pairs {
 } pairs;
 
 /* Adds a job to the batch for each pair that has items. */
-static int32_t make_jobs(const pairs *given, tsi_batch *batch, tspan_error *error) {
+static int32_t make_jobs(const pairs *given, tsi_copy_batch *batch, tspan_error *error) {
     for (int64_t i = 0; i < given->count; i++) {
         tspan_tensor *source = given->sources[i];
         tspan_tensor *destination = given->destinations[i];
@@ -114,21 +115,22 @@ static int32_t make_jobs(const pairs *given, tsi_batch *batch, tspan_error *erro
         if (source->info.count > 0) {
             const tspan_stream stream =
                 tsi_copy_stream(&source->info, &destination->info, given->stream);
-            batch->jobs[batch->count++] = (tsi_copy_job){source, destination, stream, i, 0};
+            batch->jobs[batch->count++] = (tsi_copy_job){
+                .source = source, .destination = destination, .stream = stream, .index = i};
         }
     }
     return TSPAN_OK;
 }
 
 /* `batch` is empty, and has room for a job for each pair. */
-static int32_t copy_pairs(const pairs *given, tsi_batch *batch, tspan_error *error) {
+static int32_t copy_pairs(const pairs *given, tsi_copy_batch *batch, tspan_error *error) {
     TSI_TRY(tsi_stream_check(given->stream, "stream", error));
     TSI_TRY(make_jobs(given, batch, error));
     if (batch->count == 0) {
         return TSPAN_OK;
     }
     batch->non_blocking = (given->flags & TSPAN_NON_BLOCKING) && given->stream != TSPAN_STREAM_HOST;
-    TSI_TRY(tsi_batch_run(batch, error));
+    TSI_TRY(tsi_copy_run_batch(batch, error));
     return given->stream == TSPAN_STREAM_HOST ? wait_for_results(batch, error) : TSPAN_OK;
 }
 
@@ -159,7 +161,7 @@ int32_t tspan_batch_copy_into(tspan_tensor *const *sources, int64_t source_count
     const pairs given = {sources, destinations, source_count, flags, stream};
     int64_t cause = -1;
     tsi_copy_job single;
-    tsi_batch batch = {.jobs = &single, .failed = &cause};
+    tsi_copy_batch batch = {.jobs = &single, .failed = &cause};
     int32_t status = check_arguments(&given, destination_count, error);
     if (status == TSPAN_OK && source_count > 1 &&
         (batch.jobs = calloc((size_t)source_count, sizeof *batch.jobs)) == NULL) {

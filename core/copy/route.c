@@ -5,6 +5,7 @@
 #include "copy/convert.h"
 #include "copy/copy.h"
 #include "stream/order.h"
+#include "tensor/pending.h"
 
 tspan_stream tsi_copy_stream(const tspan_info *from, const tspan_info *to, tspan_stream asked) {
     if (tsi_is_host(from->device_type) && tsi_is_host(to->device_type)) {
@@ -61,8 +62,8 @@ static int compare_jobs(const void *left, const void *right) {
 }
 
 /* The longest group that starts at a job. */
-static tsi_batch group_at(const tsi_batch *batch, int64_t first) {
-    tsi_batch group = {batch->jobs + first, 1, batch->non_blocking, batch->failed};
+static tsi_copy_batch group_at(const tsi_copy_batch *batch, int64_t first) {
+    tsi_copy_batch group = {batch->jobs + first, 1, batch->non_blocking, batch->failed};
     while (first + group.count < batch->count &&
            compare_groups(group.jobs, group.jobs + group.count) == 0) {
         group.count++;
@@ -71,7 +72,7 @@ static tsi_batch group_at(const tsi_batch *batch, int64_t first) {
 }
 
 /* Returns true if the batch is one group. */
-static bool sort_into_groups(const tsi_batch *batch) {
+static bool sort_into_groups(const tsi_copy_batch *batch) {
     if (group_at(batch, 0).count == batch->count) {
         return true;
     }
@@ -80,10 +81,11 @@ static bool sort_into_groups(const tsi_batch *batch) {
 }
 
 /* A capture forbids all the jobs of a group alike, so the first is named as the cause. */
-static int32_t each_group(const tsi_batch *batch, int32_t (*step)(const tsi_batch *, tspan_error *),
+static int32_t each_group(const tsi_copy_batch *batch,
+                          int32_t (*step)(const tsi_copy_batch *, tspan_error *),
                           tspan_error *error) {
     for (int64_t first = 0; first < batch->count;) {
-        const tsi_batch group = group_at(batch, first);
+        const tsi_copy_batch group = group_at(batch, first);
         const int32_t status = step(&group, error);
         if (status != TSPAN_OK) {
             *batch->failed = status == TSPAN_CAPTURING ? group.jobs->index : *batch->failed;
@@ -94,18 +96,43 @@ static int32_t each_group(const tsi_batch *batch, int32_t (*step)(const tsi_batc
     return TSPAN_OK;
 }
 
+int32_t tsi_copy_await_side(const tsi_copy_batch *group, enum tsi_side side,
+                            tsi_stream_ref consumer, tspan_error *error) {
+    TSI_TRY(tsi_order(consumer, tsi_tensor_stream(tsi_job_tensor(group->jobs, side)), error));
+    tsi_waiter waiter = {.ref = consumer};
+    for (int64_t i = 0; i < group->count && tsi_any_pending(); i++) {
+        TSI_TRY(tsi_pending_order(&waiter, tsi_job_tensor(&group->jobs[i], side), error));
+    }
+    return TSPAN_OK;
+}
+
 /* ---- Ranges -------------------------------------------------------------------------------- */
 
-static bool may_overflow(const tsi_copy_job *job) {
+bool tsi_job_may_overflow(const tsi_copy_job *job) {
     const tspan_dtype from = job->source->info.dtype;
     const tspan_dtype to = job->destination->info.dtype;
     return from != to && tsi_convert_may_overflow(from, to);
 }
 
-static int32_t check_ranges(const tsi_batch *group, tspan_error *error) {
+static bool any_may_overflow(const tsi_copy_batch *batch) {
+    for (int64_t i = 0; i < batch->count; i++) {
+        if (tsi_job_may_overflow(&batch->jobs[i])) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static int32_t check_ranges(const tsi_copy_batch *group, tspan_error *error) {
+    if (!any_may_overflow(group)) {
+        return TSPAN_OK;
+    }
+    if (!tsi_is_host(group->jobs->source->info.device_type)) {
+        return tsi_gpu_check_ranges(group, error);
+    }
     for (const tsi_copy_job *job = group->jobs; job < group->jobs + group->count; job++) {
-        if (may_overflow(job) && tsi_is_host(job->source->info.device_type)) {
-            TSI_TRY(tsi_order_host(tsi_tensor_stream(job->source), NULL, error));
+        if (tsi_job_may_overflow(job)) {
+            TSI_TRY(tsi_tensor_wait(job->source, NULL, error));
             tsi_plan plan;
             tsi_plan_make(&job->source->info, &job->destination->info, &plan);
             if (tsi_convert_check_range(&plan, error) != TSPAN_OK) {
@@ -117,30 +144,28 @@ static int32_t check_ranges(const tsi_batch *group, tspan_error *error) {
     return TSPAN_OK;
 }
 
-int32_t tsi_copy_check_ranges(const tsi_batch *batch, tspan_error *error) {
-    for (int64_t i = 0; i < batch->count; i++) {
-        if (may_overflow(&batch->jobs[i])) {
-            sort_into_groups(batch);
-            return each_group(batch, check_ranges, error);
-        }
+int32_t tsi_copy_check_ranges(const tsi_copy_batch *batch, tspan_error *error) {
+    if (!any_may_overflow(batch)) {
+        return TSPAN_OK;
     }
-    return TSPAN_OK;
+    sort_into_groups(batch);
+    return each_group(batch, check_ranges, error);
 }
 
 /* ---- Copies -------------------------------------------------------------------------------- */
 
 /* Pinned memory can have a stream too. */
-static int32_t wait_for_host_memory(const tsi_batch *group, tspan_error *error) {
-    TSI_TRY(tsi_order_host(tsi_tensor_stream(group->jobs->source), NULL, error));
-    return tsi_order_host(tsi_tensor_stream(group->jobs->destination), NULL, error);
+static int32_t wait_for_host_memory(const tsi_copy_batch *group, tspan_error *error) {
+    TSI_TRY(tsi_copy_await_side(group, TSI_SOURCE, TSI_HOST_REF, error));
+    return tsi_copy_await_side(group, TSI_DESTINATION, TSI_HOST_REF, error);
 }
 
-static int32_t check_route(const tsi_batch *group, tspan_error *error) {
+static int32_t check_route(const tsi_copy_batch *group, tspan_error *error) {
     return tsi_stream_is_cuda(group->jobs->stream) ? tsi_gpu_check_route(group, error)
                                                    : wait_for_host_memory(group, error);
 }
 
-static int32_t copy_group(const tsi_batch *group, tspan_error *error) {
+static int32_t copy_group(const tsi_copy_batch *group, tspan_error *error) {
     if (tsi_stream_is_cuda(group->jobs->stream)) {
         return tsi_gpu_copy(group, error);
     }
@@ -149,7 +174,7 @@ static int32_t copy_group(const tsi_batch *group, tspan_error *error) {
     return TSPAN_OK;
 }
 
-int32_t tsi_copy(const tsi_batch *batch, tspan_error *error) {
+int32_t tsi_copy(const tsi_copy_batch *batch, tspan_error *error) {
     if (!sort_into_groups(batch)) {
         TSI_TRY(each_group(batch, check_route, error));
     }

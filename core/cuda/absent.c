@@ -55,6 +55,21 @@ bool tsi_gpu_is_in_capture(tsi_stream_ref ref, uint64_t capture_id) {
     return false;
 }
 
+int32_t tsi_gpu_mark(tsi_stream_ref ref, tsi_event **mark, tspan_error *error) {
+    return tsi_gpu_absent(error);
+}
+
+int32_t tsi_gpu_mark_query(const tsi_event *mark, bool wait, bool *passed, tspan_error *error) {
+    return tsi_gpu_absent(error);
+}
+
+int32_t tsi_gpu_mark_order(tsi_stream_ref consumer, const tsi_event *mark, tspan_error *error) {
+    return tsi_gpu_absent(error);
+}
+
+void tsi_gpu_mark_release(tsi_event *mark) {
+}
+
 enum tsi_progress tsi_gpu_progress(tsi_stream_ref ref, tsi_event **event, bool wait) {
     return TSI_PASSED;
 }

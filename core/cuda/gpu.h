@@ -63,6 +63,19 @@ void tsi_gpu_join_capture(tsi_stream_ref origin, tsi_stream_ref branch);
 /* True if the stream is part of the graph capture with this id. */
 bool tsi_gpu_is_in_capture(tsi_stream_ref ref, uint64_t capture_id);
 
+/* ---- Marks (marks.c): points in a stream that several threads can await -------------------- */
+
+/* The stream must not be capturing. */
+int32_t tsi_gpu_mark(tsi_stream_ref ref, tsi_event **mark, tspan_error *error);
+
+/* A mark whose context has been destroyed has passed. */
+int32_t tsi_gpu_mark_query(const tsi_event *mark, bool wait, bool *passed, tspan_error *error);
+
+/* Makes a CUDA stream wait for a mark that has not passed. TSPAN_CAPTURING if it is capturing. */
+int32_t tsi_gpu_mark_order(tsi_stream_ref consumer, const tsi_event *mark, tspan_error *error);
+
+void tsi_gpu_mark_release(tsi_event *mark);
+
 /* ---- What releases need (progress.c). Nobody could act on an error, so these give none. ---- */
 
 enum tsi_progress {

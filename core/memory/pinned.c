@@ -101,6 +101,15 @@ enum tsi_pinning tsi_pinning_of(const char *data, int64_t bytes) {
     return first == 0 ? TSI_PAGEABLE : TSI_PINNED;
 }
 
+char *tsi_pinned_device_address(const char *data) {
+    CUpointer_attribute attribute = CU_POINTER_ATTRIBUTE_DEVICE_POINTER;
+    CUdeviceptr found = 0;
+    void *answer = &found;
+    const CUresult result =
+        tsi_cu.cuPointerGetAttributes(1, &attribute, &answer, tsi_device_pointer(data));
+    return result == CUDA_SUCCESS ? (char *)(uintptr_t)found : NULL;
+}
+
 /* Eight sizes to an octave, so that tensors of about one size share blocks. */
 static int64_t size_class(int64_t nbytes) {
     if (nbytes <= LEAST_BLOCK_BYTES || nbytes > MOST_IDLE_BYTES) {

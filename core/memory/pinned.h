@@ -34,4 +34,7 @@ enum tsi_pinning {
 /* What host memory really is, whatever its tensor says. */
 enum tsi_pinning tsi_pinning_of(const char *data, int64_t bytes);
 
+/* Within a scope: where its kernels see this pinned byte, or NULL if they cannot. */
+char *tsi_pinned_device_address(const char *data);
+
 #endif

@@ -6,14 +6,6 @@
 
 TestSuite(batch, .fini = require_clean_driver);
 
-/* `count` items of a grid's memory, from item `first` on, `step` items apart. */
-static tspan_tensor *slice(const grid *matrix, int64_t first, int64_t count, int64_t step) {
-    return must_import(BUFFER(.data = matrix->memory + first, .ndim = 1, .shape = &count,
-                              .strides = AXES(4 * step), .dtype = TSPAN_UINT32,
-                              .device_type = matrix->where.type, .device_id = matrix->where.gpu),
-                       OWNER(.stream = INFO(matrix->tensor)->stream));
-}
-
 static tspan_tensor *host_items(void *data, int64_t count, tspan_dtype dtype) {
     return must_import(BUFFER(.data = data, .ndim = 1, .shape = &count, .dtype = dtype), NULL);
 }
@@ -24,12 +16,6 @@ static int32_t copy_all(tspan_tensor **sources, tspan_tensor **destinations, int
                         uint32_t flags, tspan_error *error) {
     failed = INT64_MIN;
     return tspan_batch_copy_into(sources, count, destinations, count, flags, 0, &failed, error);
-}
-
-static void release_all(tspan_tensor **tensors, int64_t count) {
-    for (int64_t i = 0; i < count; i++) {
-        tspan_tensor_release(tensors[i]);
-    }
 }
 
 static void on_each_place(void (*check)(place where)) {
@@ -107,7 +93,7 @@ static void rotate_columns(place where, int64_t columns) {
     grid_number(&matrix);
     tspan_tensor **slices = calloc((size_t)columns + 1, sizeof(void *));
     for (int64_t i = 0; i <= columns; i++) {
-        slices[i] = slice(&matrix, i % columns, 3, columns);
+        slices[i] = grid_slice(&matrix, i % columns, 3, columns);
     }
     ASSERT_OK(copy_all(slices + 1, slices, columns, 0, &error));
     grid_finish(&matrix);
@@ -182,8 +168,8 @@ Test(batch, threads_share_out_tensors_of_all_sizes) {
     tspan_tensor *to[32];
     int64_t count = 0;
     for (int64_t left = ITEMS; left > 0; left /= 2, count++) {
-        from[count] = slice(&source, left / 2, left - left / 2, 1);
-        to[count] = slice(&destination, left / 2, left - left / 2, 1);
+        from[count] = grid_slice(&source, left / 2, left - left / 2, 1);
+        to[count] = grid_slice(&destination, left / 2, left - left / 2, 1);
     }
     ASSERT_OK(copy_all(from, to, count, 0, &error));
     cr_assert(is_numbered(destination.tensor));

@@ -30,6 +30,13 @@ void grid_free(grid *matrix) {
     }
 }
 
+tspan_tensor *grid_slice(const grid *matrix, int64_t first, int64_t count, int64_t step) {
+    return must_import(BUFFER(.data = matrix->memory + first, .ndim = 1, .shape = &count,
+                              .strides = AXES(4 * step), .dtype = TSPAN_UINT32,
+                              .device_type = matrix->where.type, .device_id = matrix->where.gpu),
+                       OWNER(.stream = INFO(matrix->tensor)->stream));
+}
+
 static uint32_t *find_item(const tspan_info *info, int64_t number) {
     return (uint32_t *)((char *)info->data + number / info->shape[1] * info->strides[0] +
                         number % info->shape[1] * info->strides[1]);

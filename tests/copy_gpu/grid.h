@@ -38,6 +38,9 @@ grid grid_make(place where, enum order order, int64_t rows, int64_t columns);
 /* Lets pending work finish first. */
 void grid_free(grid *matrix);
 
+/* `count` items of a grid's memory, from item `first` on, `step` items apart. */
+tspan_tensor *grid_slice(const grid *matrix, int64_t first, int64_t count, int64_t step);
+
 /* Gives each item a number of its own, at once. */
 void grid_number(const grid *matrix);
 
@@ -53,6 +56,12 @@ void grid_finish(const grid *matrix);
 
 static inline int32_t grid_copy(const grid *from, const grid *to, tspan_error *error) {
     return tspan_tensor_copy_into(from->tensor, to->tensor, TSPAN_STREAM_UNSPECIFIED, error);
+}
+
+static inline void release_all(tspan_tensor **tensors, int64_t count) {
+    for (int64_t i = 0; i < count; i++) {
+        tspan_tensor_release(tensors[i]);
+    }
 }
 
 #endif

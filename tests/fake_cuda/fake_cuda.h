@@ -57,6 +57,7 @@ FAKE_API int32_t fake_cuda_can_reach(int32_t gpu, const void *address);
  *   "idle pool bytes"                        "pool growths"  allocations that a pool had to map
  *   "misuses"      a dead handle, a missing or wrong context, a wrong device
  *   "allocations"  live ones                 "events"      live ones
+ *   "copied bytes" that the driver was asked to copy
  *   "contexts 0", "contexts 1"               times that GPU's primary context was retained */
 FAKE_API int64_t fake_cuda_count(const char *what);
 

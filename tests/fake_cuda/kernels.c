@@ -17,7 +17,7 @@ struct CUmod_st {
     const fake_kernel *kernel;
 };
 
-enum { MOST_MODULES = 1024, MOST_SHARED_BYTES = 48 << 10 };
+enum { MOST_MODULES = 1024, MOST_SHARED_BYTES = 48 << 10, MOST_ARGUMENT_BYTES = 4096 };
 
 struct fake_block fake_block;
 
@@ -73,9 +73,8 @@ typedef struct launch {
     uint32_t threads;
     uint32_t shared_bytes;
     union {
-        tsi_operands operands;
-        tsi_decoding decoding;
-        tsi_tiling tiling;
+        tsi_operands operands; /* each of our kernels' arguments begin with these two addresses */
+        char bytes[MOST_ARGUMENT_BYTES];
     } arguments;
 } launch;
 

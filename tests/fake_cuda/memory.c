@@ -229,6 +229,7 @@ static CUresult queue_transfer(CUdeviceptr to, CUdeviceptr from, size_t bytes, C
         fake_range_id(job.from + bytes - 1) != job.ids[1]) {
         return fake_misuse(CUDA_ERROR_INVALID_VALUE, "a copy that crosses an allocation's end");
     }
+    fake_tally("copied bytes", (int64_t)bytes);
     fake_enqueue(stream, run_transfer, &job, sizeof job);
     return CUDA_SUCCESS;
 }

@@ -5,7 +5,7 @@
 #include <stdbool.h>
 
 #include "base/arithmetic.h"
-#include "copy/gpu/kernels/arguments.h"
+#include "copy/gpu/kernels/item_arguments.h"
 #include "copy/plan.h"
 
 enum {
@@ -24,6 +24,7 @@ typedef struct tsi_launch {
         tsi_nest nest;
         tsi_tiling tiling;
         tsi_decoding decoding;
+        tsi_conversion conversion;
     } arguments;
 } tsi_launch;
 
@@ -35,6 +36,8 @@ typedef struct tsi_run_layout {
     int32_t ndim;
     tsi_axis axes[TSI_MOST_DIGITS];
 } tsi_run_layout;
+
+void tsi_run_layout_make(const tsi_plan *plan, tsi_run_layout *runs);
 
 /* These choose a kernel, and fill in all that its operands, which they read, leave open. */
 

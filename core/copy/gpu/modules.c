@@ -73,10 +73,11 @@ int32_t tsi_kernel_find(const tsi_scope *scope, const char *kernel, int32_t unit
         index++;
     }
     if (tsi_images[index].ptx == NULL) {
-        return tsi_fail(error, TSPAN_DRIVER,
-                        "this copy rearranges items on the GPU, and tensorspan was built without "
-                        "the kernels for that: install NVRTC (the package nvidia-cuda-nvrtc-cu12, "
-                        "or a CUDA toolkit) and build it again");
+        return tsi_fail(
+            error, TSPAN_DRIVER,
+            "this copy rearranges or converts items on the GPU, and tensorspan was built without "
+            "the kernels for that: install NVRTC (the package nvidia-cuda-nvrtc-cu12, "
+            "or a CUDA toolkit) and build it again");
     }
     context_kernels *kernels;
     TSI_TRY(find_context(scope, &kernels, error));

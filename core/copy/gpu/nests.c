@@ -14,6 +14,24 @@ enum {
     LEAST_THREAD_BYTES = 8, /* with fewer, finding the addresses costs more than reading again */
 };
 
+void tsi_run_layout_make(const tsi_plan *plan, tsi_run_layout *runs) {
+    int64_t run = plan->item_size;
+    int32_t ndim = plan->ndim;
+    while (ndim > 0 && plan->axes[ndim - 1].source == run &&
+           plan->axes[ndim - 1].destination == run) {
+        run *= plan->axes[--ndim].extent;
+    }
+    uint64_t places =
+        TSI_CHUNK | (uint64_t)run | (uintptr_t)plan->source | (uintptr_t)plan->destination;
+    for (int32_t i = 0; i < ndim; i++) {
+        runs->axes[i] = plan->axes[i];
+        places |= (uint64_t)(plan->axes[i].source | plan->axes[i].destination);
+    }
+    runs->run = (int32_t)run;
+    runs->unit = (int32_t)(places & -places);
+    runs->ndim = ndim;
+}
+
 /* Axes with the fastest first. */
 typedef struct loops {
     int32_t count;

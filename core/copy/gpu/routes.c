@@ -1,32 +1,17 @@
-/* Chooses a copy's route from where its two sides are, and orders the streams around it. */
+/* Chooses a group's route from where its two sides are, and orders the streams around it. */
 #include <inttypes.h>
+#include <string.h>
 
 #include "base/log.h"
-#include "copy/copy.h"
+#include "copy/convert.h"
 #include "copy/gpu/links.h"
 #include "copy/gpu/local.h"
 #include "copy/gpu/modules.h"
+#include "memory/allocate.h"
 #include "stream/order.h"
-#include "tensor/dtype.h"
-#include "tensor/guard.h"
+#include "tensor/pending.h"
 
-enum { LARGEST_NUMBER = 32 }; /* bytes */
-
-/* The lanes of a large item become an axis, so that any piece of a transfer can hold an item. */
-static void make_plan(const tspan_tensor *source, const tspan_tensor *destination, tsi_plan *plan) {
-    tsi_plan_make(&source->info, &destination->info, plan);
-    const int64_t bits = tsi_dtype_bits(plan->dtype);
-    const int64_t lanes = tsi_dtype_lanes(plan->dtype);
-    if (plan->item_size > LARGEST_NUMBER && bits % 8 == 0) {
-        plan->item_size = bits / 8;
-        plan->count *= lanes;
-        plan->dtype = tsi_dtype_make(tsi_dtype_code(plan->dtype), (uint32_t)bits, 1);
-        plan->source_item_size = plan->item_size;
-        plan->source_dtype = plan->dtype;
-        plan->axes[plan->ndim++] = (tsi_axis){lanes, plan->item_size, plan->item_size};
-        tsi_plan_tidy(plan);
-    }
-}
+/* ---- Finding the route --------------------------------------------------------------------- */
 
 /* Sets `device_id` to the GPU on which the stream really is. */
 static int32_t inspect(tsi_stream_ref *ref, bool *capturing, tspan_error *error) {
@@ -60,19 +45,47 @@ static int32_t find_worker(const tspan_tensor *tensor, tsi_stream_ref work, tsi_
     return TSPAN_OK;
 }
 
-/* Everything whose stream is ordered before and after a copy. */
+/* Everything whose stream is ordered before and after a copy. The first two are a tsi_side. */
 enum { SOURCE, DESTINATION, WORK, ORDERED_STREAMS };
 
+enum route_kind { LOCAL, BETWEEN_GPUS, WITH_HOST };
+
 typedef struct route {
-    const tsi_copy_job *job;
-    tsi_plan plan;
+    const tsi_copy_batch *group;
+    enum route_kind kind;
+    enum tsi_side leader; /* the side whose GPU does the work, or ends it */
     tsi_stream_ref ordered[ORDERED_STREAMS];
-    tsi_stream_ref
-        workers[2]; /* the streams on which the work on each side is queued, by tsi_side */
-    bool capturing; /* the copy's stream */
+    tsi_stream_ref workers[2]; /* on which the work on each side is queued, by tsi_side */
+    bool capturing;            /* the group's stream */
 } route;
 
-static int32_t refuse_capture(const route *way, const char *what, tspan_error *error) {
+static int32_t find_route(const tsi_copy_batch *group, route *way, tspan_error *error) {
+    const tsi_copy_job *job = group->jobs;
+    const tspan_info *from = &job->source->info;
+    const tspan_info *to = &job->destination->info;
+    way->group = group;
+    way->kind = tsi_is_host(from->device_type) || tsi_is_host(to->device_type) ? WITH_HOST : LOCAL;
+    if (from->device_type == TSPAN_CUDA && to->device_type == TSPAN_CUDA &&
+        from->device_id != to->device_id) {
+        way->kind = BETWEEN_GPUS;
+    }
+    way->ordered[SOURCE] = tsi_tensor_stream(job->source);
+    way->ordered[DESTINATION] = tsi_tensor_stream(job->destination);
+
+    /* A default stream is that of the destination's GPU, unless only the source is bound to one. */
+    const bool at_source = tsi_is_host(to->device_type) ||
+                           (to->device_type == TSPAN_MANAGED && from->device_type == TSPAN_CUDA);
+    way->leader = at_source ? TSI_SOURCE : TSI_DESTINATION;
+    tsi_stream_ref *work = &way->ordered[WORK];
+    *work = way->ordered[way->leader];
+    work->stream = tsi_stream_settle(job->stream);
+    TSI_TRY(inspect(work, &way->capturing, error));
+    TSI_TRY(find_worker(job->source, *work, &way->workers[TSI_SOURCE], error));
+    return find_worker(job->destination, *work, &way->workers[TSI_DESTINATION], error);
+}
+
+static int32_t refuse_capture(const route *way, const char *what, const char *way_out,
+                              tspan_error *error) {
     bool capturing = way->capturing;
     for (int32_t i = 0; i < WORK && !capturing; i++) {
         tsi_stream_ref ref = way->ordered[i];
@@ -83,39 +96,86 @@ static int32_t refuse_capture(const route *way, const char *what, tspan_error *e
     if (capturing) {
         return tsi_fail(error, TSPAN_CAPTURING,
                         "a copy %s cannot be part of a CUDA graph capture; make it before or after "
-                        "the capture, or keep both sides on one GPU",
-                        what);
+                        "the capture, or %s",
+                        what, way_out);
     }
     return TSPAN_OK;
 }
+
+static int32_t check_route(const route *way, tspan_error *error) {
+    const char *what = way->kind == WITH_HOST ? "to or from the host" : "between two GPUs";
+    return way->kind == LOCAL ? TSPAN_OK
+                              : refuse_capture(way, what, "keep both sides on one GPU", error);
+}
+
+int32_t tsi_gpu_check_route(const tsi_copy_batch *group, tspan_error *error) {
+    route way;
+    TSI_TRY(find_route(group, &way, error));
+    return check_route(&way, error);
+}
+
+static int32_t preload_kernels(tsi_stream_ref worker, tspan_error *error) {
+    tsi_scope scope;
+    TSI_TRY(tsi_scope_enter(&scope, worker, error));
+    const int32_t status = tsi_kernels_preload(&scope, error);
+    tsi_scope_leave(&scope);
+    return status;
+}
+
+/* ---- Ordering ------------------------------------------------------------------------------ */
 
 static int32_t order_before(const route *way, tsi_stream_ref worker, tspan_error *error) {
-    for (int32_t i = 0; i < ORDERED_STREAMS; i++) {
-        TSI_TRY(tsi_order(worker, way->ordered[i], error));
-    }
-    return TSPAN_OK;
+    TSI_TRY(tsi_copy_await_side(way->group, TSI_SOURCE, worker, error));
+    TSI_TRY(tsi_copy_await_side(way->group, TSI_DESTINATION, worker, error));
+    return tsi_order(worker, way->ordered[WORK], error);
 }
 
-/* A source that is bound to no stream has none that could wait for the copy, so it is held until
- * the copy has run. For such a destination the host waits, since it may be used anywhere at once.
- */
-static int32_t hold_source(const route *way, tsi_stream_ref worker, tspan_error *error) {
-    const tspan_tensor *destination = way->job->destination;
+/* True if no stream of the tensor's own can keep it alive and in order while the copy runs. A host
+ * tensor's stream is not enough: its framework reuses the memory without regard to it. */
+static bool needs_holding(const tsi_copy_job *job, enum tsi_side side, bool non_blocking) {
+    const tspan_info *info = &tsi_job_tensor(job, side)->info;
+    if (tsi_is_host(info->device_type)) {
+        return job->uses_host_memory;
+    }
+    return !tsi_stream_is_cuda(info->stream) && (side == TSI_SOURCE || non_blocking);
+}
+
+static int32_t hold_tensors(const route *way, tsi_stream_ref worker, bool non_blocking,
+                            tspan_error *error) {
+    const tsi_copy_batch *group = way->group;
+    int64_t count = 0;
+    for (int64_t i = 0; i < 2 * group->count; i++) {
+        count += needs_holding(&group->jobs[i / 2], i % 2, non_blocking);
+    }
+    if (count == 0) {
+        return TSPAN_OK;
+    }
+    tsi_hold *hold = tsi_hold_create(count);
+    if (hold == NULL) {
+        return tsi_fail_memory(error, "the tensors of a queued copy");
+    }
+    for (int64_t i = 0; i < 2 * group->count; i++) {
+        if (needs_holding(&group->jobs[i / 2], i % 2, non_blocking)) {
+            tsi_hold_add(hold, tsi_job_tensor(&group->jobs[i / 2], i % 2));
+        }
+    }
+    const tspan_tensor *destination = group->jobs->destination;
     tsi_stream_owner *stream_owner =
         destination->info.stream == worker.stream ? destination->stream_owner : NULL;
-    return tsi_guard_now(way->job->source, worker, stream_owner, error);
+    return tsi_hold_start(hold, worker, stream_owner, non_blocking, error);
 }
 
-/* A captured copy runs only when its graph does, which streams outside the capture cannot await. */
+/* For a destination that is bound to no stream the host waits, since it may be used anywhere at
+ * once. A non-blocking copy leaves it pending instead. A captured copy runs only when its graph
+ * does, which nothing outside the capture can await. */
 static int32_t order_after(const route *way, tsi_stream_ref worker, bool captured,
                            tspan_error *error) {
-    const bool holds_source = !tsi_stream_is_cuda(way->ordered[SOURCE].stream);
-    if (holds_source) {
-        TSI_TRY(hold_source(way, worker, error));
-    }
-    for (int32_t i = holds_source ? DESTINATION : SOURCE; i < ORDERED_STREAMS; i++) {
+    const bool non_blocking = way->group->non_blocking && !captured;
+    TSI_TRY(hold_tensors(way, worker, non_blocking, error));
+    for (int32_t i = 0; i < ORDERED_STREAMS; i++) {
         tsi_stream_ref ref = way->ordered[i];
-        bool follows = !captured;
+        bool follows =
+            !captured && (tsi_stream_is_cuda(ref.stream) || (i == DESTINATION && !non_blocking));
         if (captured && ref.stream > TSPAN_STREAM_PER_THREAD) {
             TSI_TRY(inspect(&ref, &follows, error));
         }
@@ -134,6 +194,20 @@ static int32_t wait_after_failure(tsi_stream_ref worker, int32_t status) {
     return status;
 }
 
+/* ---- Copies -------------------------------------------------------------------------------- */
+
+static int32_t launch_copies(const tsi_copy_batch *group, const tsi_scope *scope,
+                             tspan_stream stream, tspan_error *error) {
+    tsi_launcher gpu;
+    tsi_launcher_begin(&gpu, scope, stream, group->count);
+    for (const tsi_copy_job *job = group->jobs; job < group->jobs + group->count; job++) {
+        tsi_plan plan;
+        tsi_gpu_plan_make(&job->source->info, &job->destination->info, &plan);
+        TSI_TRY(tsi_launcher_copy(&gpu, &plan, error));
+    }
+    return tsi_launcher_flush(&gpu, error);
+}
+
 static int32_t copy_locally(const route *way, tsi_stream_ref worker, tspan_error *error) {
     TSI_TRY(order_before(way, worker, error));
     tsi_scope scope;
@@ -145,95 +219,115 @@ static int32_t copy_locally(const route *way, tsi_stream_ref worker, tspan_error
                           "a copy on the default stream would break the CUDA graph capture that "
                           "is under way; give it the capturing stream");
     } else {
-        status = tsi_local_copy(&scope, &way->plan, worker.stream, error);
+        status = launch_copies(way->group, &scope, worker.stream, error);
     }
     tsi_scope_leave(&scope);
     return wait_after_failure(worker, status == TSPAN_OK ? order_after(way, worker, captured, error)
                                                          : status);
 }
 
-static int32_t copy_between_gpus(const route *way, tspan_error *error) {
+static int32_t copy_between_gpus(const route *way, tsi_stream_ref to, tspan_error *error) {
     const tsi_stream_ref from = way->workers[TSI_SOURCE];
-    const tsi_stream_ref to = way->workers[TSI_DESTINATION];
-    TSI_TRY(refuse_capture(way, "between two GPUs", error));
+    TSI_TRY(preload_kernels(from, error));
     TSI_TRY(order_before(way, from, error));
-    int32_t status = tsi_peer_link_copy(&way->plan, from, to, error);
+    int32_t status = tsi_peer_link_copy(way->group, from, to, error);
     if (status == TSPAN_OK) {
         status = order_after(way, to, false, error);
     }
     return wait_after_failure(from, wait_after_failure(to, status));
 }
 
-/* It is complete on return, so nothing has to be ordered after it. */
-static int32_t copy_with_host(const route *way, enum tsi_side host, tspan_error *error) {
-    const tsi_stream_ref worker = way->workers[tsi_other_side(host)];
-    TSI_TRY(refuse_capture(way, "to or from the host makes the host wait, so it", error));
-    TSI_TRY(tsi_order_host(way->ordered[host == TSI_SOURCE ? SOURCE : DESTINATION], NULL, error));
-    TSI_TRY(tsi_order(worker, way->ordered[host == TSI_SOURCE ? DESTINATION : SOURCE], error));
+/* A blocking copy is complete on return, so nothing has to be ordered after it. */
+static int32_t copy_with_host(const route *way, tsi_stream_ref worker, tspan_error *error) {
+    const tsi_copy_batch *group = way->group;
+    const enum tsi_side host = tsi_other_side(way->leader);
+    TSI_TRY(tsi_copy_await_side(group, host, group->non_blocking ? worker : TSI_HOST_REF, error));
+    TSI_TRY(tsi_copy_await_side(group, way->leader, worker, error));
     TSI_TRY(tsi_order(worker, way->ordered[WORK], error));
-    return tsi_host_link_copy(&way->plan, host, worker, error);
+    int32_t status = tsi_host_link_copy(group, host, worker, error);
+    if (status == TSPAN_OK && group->non_blocking) {
+        status = order_after(way, worker, false, error);
+    }
+    return wait_after_failure(worker, status);
 }
 
-static int32_t preload_kernels(tsi_stream_ref worker, tspan_error *error) {
+static void log_group(const tsi_copy_batch *group) {
+    const tspan_info *from = &group->jobs->source->info;
+    const tspan_info *to = &group->jobs->destination->info;
+    int64_t nbytes = 0;
+    for (int64_t i = 0; i < group->count; i++) {
+        nbytes += group->jobs[i].source->info.nbytes;
+    }
+    TSI_LOG(TSI_LOG_COPY,
+            "%" PRId64 " bytes from %s to %s on stream 0x%" PRIx64 " (tensors: %" PRId64 ")",
+            nbytes, TSI_DEVICE(from->device_type, from->device_id),
+            TSI_DEVICE(to->device_type, to->device_id), group->jobs->stream, group->count);
+}
+
+int32_t tsi_gpu_copy(const tsi_copy_batch *group, tspan_error *error) {
+    if (TSI_UNLIKELY(tsi_log_topics & TSI_LOG_COPY)) {
+        log_group(group);
+    }
+    route way;
+    TSI_TRY(find_route(group, &way, error));
+    TSI_TRY(check_route(&way, error));
+    const tsi_stream_ref worker = way.workers[way.leader];
+    TSI_TRY(preload_kernels(worker, error));
+    return (way.kind == LOCAL       ? copy_locally
+            : way.kind == WITH_HOST ? copy_with_host
+                                    : copy_between_gpus)(&way, worker, error);
+}
+
+/* ---- Ranges -------------------------------------------------------------------------------- */
+
+static int32_t launch_checks(const tsi_copy_batch *group, const tsi_scope *scope,
+                             tspan_stream stream, uint64_t *misfits, tspan_error *error) {
+    tsi_launcher gpu;
+    tsi_launcher_begin(&gpu, scope, stream, group->count);
+    for (int64_t i = 0; i < group->count; i++) {
+        if (tsi_job_may_overflow(&group->jobs[i])) {
+            tsi_plan plan;
+            tsi_plan_make(&group->jobs[i].source->info, &group->jobs[i].destination->info, &plan);
+            TSI_TRY(tsi_launcher_check(&gpu, &plan, &misfits[i], error));
+        }
+    }
+    TSI_TRY(tsi_launcher_flush(&gpu, error));
+    return TSI_CU(error, cuStreamSynchronize, tsi_cuda_stream(stream));
+}
+
+/* `misfits` is pinned, with a zero for each job. */
+static int32_t find_misfits(const tsi_copy_batch *group, tsi_stream_ref worker, uint64_t *misfits,
+                            tspan_error *error) {
     tsi_scope scope;
     TSI_TRY(tsi_scope_enter(&scope, worker, error));
-    const int32_t status = tsi_kernels_preload(&scope, error);
+    const int32_t status = launch_checks(group, &scope, worker.stream, misfits, error);
     tsi_scope_leave(&scope);
-    return status;
-}
-
-static int32_t copy_job(const tsi_copy_job *job, bool only_checks, tspan_error *error) {
-    const tspan_tensor *source = job->source;
-    const tspan_tensor *destination = job->destination;
-    const int32_t from = source->info.device_type;
-    const int32_t to = destination->info.device_type;
-    TSI_LOG(TSI_LOG_COPY, "%" PRId64 " bytes from %s to %s on stream 0x%" PRIx64,
-            source->info.nbytes, TSI_DEVICE(from, source->info.device_id),
-            TSI_DEVICE(to, destination->info.device_id), job->stream);
-    route way;
-    way.job = job;
-    make_plan(source, destination, &way.plan);
-    way.ordered[SOURCE] = tsi_tensor_stream(source);
-    way.ordered[DESTINATION] = tsi_tensor_stream(destination);
-
-    /* A default stream is that of the destination's GPU, unless only the source is bound to one. */
-    const bool at_source = tsi_is_host(to) || (to == TSPAN_MANAGED && from == TSPAN_CUDA);
-    tsi_stream_ref *work = &way.ordered[WORK];
-    *work = way.ordered[at_source ? SOURCE : DESTINATION];
-    work->stream = tsi_stream_settle(job->stream);
-    TSI_TRY(inspect(work, &way.capturing, error));
-    if (source->info.dtype != destination->info.dtype) {
-        return tsi_fail(error, TSPAN_REFUSED, "a copy that involves a GPU keeps the type");
-    }
-    if (only_checks) {
-        const bool is_local = !tsi_is_host(from) && !tsi_is_host(to) &&
-                              (from != to || from == TSPAN_MANAGED ||
-                               source->info.device_id == destination->info.device_id);
-        return is_local ? TSPAN_OK
-                        : refuse_capture(&way, "that leaves a GPU or reaches one", error);
-    }
-    TSI_TRY(find_worker(source, *work, &way.workers[TSI_SOURCE], error));
-    TSI_TRY(find_worker(destination, *work, &way.workers[TSI_DESTINATION], error));
-    TSI_TRY(preload_kernels(way.workers[at_source ? TSI_SOURCE : TSI_DESTINATION], error));
-
-    if (tsi_is_host(from) || tsi_is_host(to)) {
-        return copy_with_host(&way, tsi_is_host(from) ? TSI_SOURCE : TSI_DESTINATION, error);
-    }
-    if (from == TSPAN_CUDA && to == TSPAN_CUDA &&
-        source->info.device_id != destination->info.device_id) {
-        TSI_TRY(preload_kernels(way.workers[TSI_SOURCE], error));
-        return copy_between_gpus(&way, error);
-    }
-    return copy_locally(&way, way.workers[at_source ? TSI_SOURCE : TSI_DESTINATION], error);
-}
-
-int32_t tsi_gpu_check_route(const tsi_batch *group, tspan_error *error) {
-    return copy_job(group->jobs, true, error);
-}
-
-int32_t tsi_gpu_copy(const tsi_batch *group, tspan_error *error) {
+    TSI_TRY(wait_after_failure(worker, status));
     for (int64_t i = 0; i < group->count; i++) {
-        TSI_TRY(copy_job(&group->jobs[i], false, error));
+        const tsi_copy_job *job = &group->jobs[i];
+        if (misfits[i] != 0) {
+            *group->failed = job->index;
+            return tsi_convert_fail_range(misfits[i], job->source->info.dtype,
+                                          job->destination->info.dtype, error);
+        }
     }
     return TSPAN_OK;
+}
+
+int32_t tsi_gpu_check_ranges(const tsi_copy_batch *group, tspan_error *error) {
+    route way;
+    TSI_TRY(find_route(group, &way, error));
+    TSI_TRY(refuse_capture(&way,
+                           "to a narrower integer type waits to see that all values fit, so it",
+                           "convert the tensor in its own framework", error));
+    const tsi_stream_ref worker = way.workers[TSI_SOURCE];
+    TSI_TRY(tsi_copy_await_side(group, TSI_SOURCE, worker, error));
+    TSI_TRY(tsi_order(worker, way.ordered[WORK], error));
+    const size_t bytes = (size_t)group->count * sizeof(uint64_t);
+    void *misfits;
+    tsi_deleter deleter;
+    TSI_TRY(tsi_pinned_allocate((int64_t)bytes, &misfits, &deleter, error));
+    const int32_t status = find_misfits(group, worker, memset(misfits, 0, bytes), error);
+    deleter.release(deleter.context);
+    return status;
 }

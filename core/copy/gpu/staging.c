@@ -1,6 +1,7 @@
 #include "copy/gpu/staging.h"
 
 #include <inttypes.h>
+#include <pthread.h>
 #include <stdatomic.h>
 
 #include "base/log.h"
@@ -9,6 +10,7 @@
 #include "copy/threads.h"
 
 #define LONG_TRANSFER_BYTES (INT64_C(64) << 20)
+#define LEAST_STREAMED_BYTES (INT64_C(64) << 10)
 #define LEAST_PIECE_BYTES (INT64_C(256) << 10)
 #define PIECE_COST_BYTES (INT64_C(32) << 10) /* what a thread could copy in a piece's overhead */
 
@@ -22,12 +24,19 @@ static int64_t best_piece_bytes(int64_t nbytes) {
     return bytes;
 }
 
+void tsi_staging_over(tsi_staging *staging, char *block, int64_t nbytes) {
+    staging->nbytes = nbytes;
+    staging->piece_bytes = best_piece_bytes(nbytes);
+    staging->block = block;
+    const int64_t pieces = tsi_divide_up(nbytes, staging->piece_bytes);
+    const int64_t workers =
+        pieces > TSI_WORKER_CHUNKS ? tsi_clamp(tsi_threads_available(), 1, TSI_MOST_WORKERS) : 1;
+    staging->count = (int32_t)tsi_clamp(pieces, 1, workers * TSI_WORKER_CHUNKS);
+}
+
 int32_t tsi_staging_open(tsi_staging *staging, int64_t nbytes, tspan_error *error) {
-    const int64_t workers = tsi_clamp(tsi_threads_available(), 1, TSI_MOST_WORKERS);
-    const int64_t piece_bytes = best_piece_bytes(nbytes);
-    const int64_t wanted =
-        tsi_clamp(tsi_divide_up(nbytes, piece_bytes), 1, workers * TSI_WORKER_CHUNKS);
-    int32_t taken = (int32_t)wanted;
+    tsi_staging_over(staging, NULL, nbytes);
+    int32_t taken = staging->count;
     TSI_TRY(tsi_chunks_take(staging->chunks, &taken, error));
 
     int32_t status = TSPAN_OK;
@@ -42,7 +51,7 @@ int32_t tsi_staging_open(tsi_staging *staging, int64_t nbytes, tspan_error *erro
     }
     /* Fewer chunks only make it slower. */
     staging->count = count;
-    staging->piece_bytes = tsi_clamp(piece_bytes, 0, staging->chunks[0]->bytes);
+    staging->piece_bytes = tsi_clamp(staging->piece_bytes, 0, staging->chunks[0]->bytes);
     TSI_LOG(TSI_LOG_COPY, "staging through %d pinned chunks, %" PRId64 " bytes at a time", count,
             staging->piece_bytes);
     return TSPAN_OK;
@@ -62,53 +71,113 @@ typedef struct pipeline {
     CUcontext context;
     CUstream stream;
     enum tsi_side host;
-    char *device;
-    tsi_pieces pieces;
-    tsi_tuning tuning;
-    atomic_int_fast64_t next_piece;
+    const tsi_leg *end;
+    pthread_mutex_t lock; /* guards the next two */
+    const tsi_leg *next_leg;
+    int64_t next_piece;
     atomic_int status; /* of the first worker to fail, which alone writes `error` */
     tspan_error *error;
 } pipeline;
 
-/* A chunk and the piece that it carries. */
+/* A chunk and its load: what crosses in one driver call. That is one piece of a large leg, or whole
+ * legs that are neighbours on the GPU. */
 typedef struct slot {
     char *chunk;
-    CUevent event;
-    bool loaded;
-    tsi_plan piece;
-    CUdeviceptr device;
+    CUevent event;      /* NULL in a block, no part of which is used twice */
+    const tsi_leg *leg; /* the first; NULL if there is no load */
+    int64_t legs;       /* 0 for a piece */
+    tsi_transfer piece;
+    char *device;
+    int64_t bytes;
 } slot;
 
-static bool take_piece(pipeline *line, slot *carrier) {
-    const int64_t index = atomic_fetch_add(&line->next_piece, 1);
-    carrier->loaded = index < line->pieces.count && atomic_load(&line->status) == TSPAN_OK;
-    if (carrier->loaded) {
-        const int64_t offset = tsi_transfer_piece(&line->pieces, index, &carrier->piece);
-        carrier->device = tsi_device_pointer(line->device + offset);
+static void load_whole_legs(pipeline *line, slot *carrier) {
+    const tsi_leg *first = carrier->leg;
+    const tsi_leg *next = first + 1;
+    carrier->bytes = tsi_transfer_bytes(&first->transfer);
+    for (; first->is_buffered && next < line->end; next++) {
+        const int64_t bytes =
+            next->buffer_offset - first->buffer_offset + tsi_transfer_bytes(&next->transfer);
+        if (!next->is_buffered || next->crossing != TSI_STAGED ||
+            bytes > line->staging->piece_bytes) {
+            break;
+        }
+        carrier->bytes = bytes;
     }
-    return carrier->loaded;
+    carrier->legs = next - first;
+    carrier->device = first->device;
+    line->next_leg = next;
+}
+
+static void load_piece(pipeline *line, slot *carrier) {
+    const tsi_pieces pieces = tsi_transfer_cut(&carrier->leg->transfer, line->staging->piece_bytes);
+    carrier->legs = 0;
+    carrier->device =
+        carrier->leg->device + tsi_transfer_piece(&pieces, line->next_piece++, &carrier->piece);
+    carrier->bytes = tsi_transfer_bytes(&carrier->piece);
+    if (line->next_piece == pieces.count) {
+        line->next_leg++;
+        line->next_piece = 0;
+    }
+}
+
+static bool take_load(pipeline *line, slot *carrier) {
+    const tsi_staging *staging = line->staging;
+    pthread_mutex_lock(&line->lock);
+    while (line->next_leg < line->end && line->next_leg->crossing != TSI_STAGED) {
+        line->next_leg++;
+    }
+    const tsi_leg *leg = line->next_leg;
+    carrier->leg = leg < line->end && atomic_load(&line->status) == TSPAN_OK ? leg : NULL;
+    if (carrier->leg) {
+        const bool is_large = tsi_transfer_bytes(&leg->transfer) > staging->piece_bytes;
+        (is_large ? load_piece : load_whole_legs)(line, carrier);
+    }
+    pthread_mutex_unlock(&line->lock);
+    if (carrier->leg && staging->block) {
+        carrier->chunk = staging->block + leg->staged_offset + (carrier->device - leg->device);
+    }
+    return carrier->leg != NULL;
+}
+
+/* The GPU is slow to read a chunk that is still in a core's cache, as a short upload's are. A long
+ * download would only sweep the caches. Both write past them. */
+static void copy_half(const pipeline *line, const tsi_leg *leg, const tsi_transfer *piece,
+                      char *chunk) {
+    tsi_plan half;
+    tsi_transfer_half(piece, line->host, chunk, &half);
+    tsi_tuning tuning = tsi_tuning_choose(&leg->transfer.plan, 1);
+    const bool is_long = line->staging->nbytes > LONG_TRANSFER_BYTES && !line->staging->block;
+    tuning.streaming = tuning.kernels->stream && tsi_plan_bytes(&half) >= LEAST_STREAMED_BYTES &&
+                       (line->host == TSI_SOURCE ? !is_long : is_long);
+    (void)tsi_host_copy_tuned(&half, &tuning);
 }
 
 /* Once the GPU is done with the chunk, copies between it and the host's memory. */
 static int32_t work_on_host(const pipeline *line, const slot *carrier, tspan_error *error) {
-    TSI_TRY(TSI_CU(error, cuEventSynchronize, carrier->event));
-    tsi_plan plan;
-    tsi_transfer_replace(&carrier->piece, tsi_other_side(line->host), carrier->chunk, &plan);
-    (void)tsi_host_copy_tuned(&plan, &line->tuning);
+    if (carrier->event) {
+        TSI_TRY(TSI_CU(error, cuEventSynchronize, carrier->event));
+    }
+    if (carrier->legs == 0) {
+        copy_half(line, carrier->leg, &carrier->piece, carrier->chunk);
+    }
+    for (const tsi_leg *leg = carrier->leg; leg < carrier->leg + carrier->legs; leg++) {
+        copy_half(line, leg, &leg->transfer, carrier->chunk + (leg->device - carrier->device));
+    }
     return TSPAN_OK;
 }
 
 static int32_t queue_transfer(const pipeline *line, const slot *carrier, tspan_error *error) {
-    const size_t bytes = (size_t)tsi_plan_bytes(&carrier->piece);
     const CUdeviceptr chunk = tsi_device_pointer(carrier->chunk);
+    const CUdeviceptr device = tsi_device_pointer(carrier->device);
     const bool up = line->host == TSI_SOURCE;
-    TSI_TRY(TSI_CU(error, cuMemcpyAsync, up ? carrier->device : chunk, up ? chunk : carrier->device,
-                   bytes, line->stream));
-    return TSI_CU(error, cuEventRecord, carrier->event, line->stream);
+    TSI_TRY(TSI_CU(error, cuMemcpyAsync, up ? device : chunk, up ? chunk : device,
+                   (size_t)carrier->bytes, line->stream));
+    return carrier->event ? TSI_CU(error, cuEventRecord, carrier->event, line->stream) : TSPAN_OK;
 }
 
 static int32_t upload(pipeline *line, slot *slots, int32_t count, tspan_error *error) {
-    for (int32_t i = 0; take_piece(line, &slots[i]); i = (i + 1) % count) {
+    for (int32_t i = 0; take_load(line, &slots[i]); i = (i + 1) % count) {
         TSI_TRY(work_on_host(line, &slots[i], error));
         TSI_TRY(queue_transfer(line, &slots[i], error));
     }
@@ -117,10 +186,10 @@ static int32_t upload(pipeline *line, slot *slots, int32_t count, tspan_error *e
 
 static int32_t download(pipeline *line, slot *slots, int32_t count, tspan_error *error) {
     for (int32_t i = 0, empty = 0; empty < count; i = (i + 1) % count) {
-        if (slots[i].loaded) {
+        if (slots[i].leg) {
             TSI_TRY(work_on_host(line, &slots[i], error));
         }
-        if (take_piece(line, &slots[i])) {
+        if (take_load(line, &slots[i])) {
             TSI_TRY(queue_transfer(line, &slots[i], error));
         } else {
             empty++;
@@ -134,9 +203,9 @@ static int32_t work(pipeline *line, int32_t first_chunk, tspan_error *error) {
     const int32_t count = (int32_t)tsi_clamp(staging->count - first_chunk, 1, TSI_WORKER_CHUNKS);
     slot slots[TSI_WORKER_CHUNKS];
     for (int32_t i = 0; i < count; i++) {
-        slots[i].chunk = staging->chunks[first_chunk + i]->data;
-        slots[i].event = staging->events[first_chunk + i];
-        slots[i].loaded = false;
+        slots[i].chunk = staging->block ? NULL : staging->chunks[first_chunk + i]->data;
+        slots[i].event = staging->block ? NULL : staging->events[first_chunk + i];
+        slots[i].leg = NULL;
     }
     tsi_scope scope;
     TSI_TRY(tsi_scope_enter_context(&scope, line->context, error));
@@ -146,7 +215,7 @@ static int32_t work(pipeline *line, int32_t first_chunk, tspan_error *error) {
     return status;
 }
 
-/* Workers take pieces until none is left, so none depends on another having a thread. */
+/* Workers take loads until none is left, so none depends on another having a thread. */
 static void run_worker(void *context, int64_t worker) {
     pipeline *line = context;
     tspan_error error;
@@ -158,25 +227,16 @@ static void run_worker(void *context, int64_t worker) {
     }
 }
 
-/* The GPU is slow to read a chunk that is still in a core's cache, as a short upload's are. A long
- * download would only sweep the caches. Both write past them. */
-static tsi_tuning choose_tuning(const tsi_plan *transfer, enum tsi_side host) {
-    tsi_tuning tuning = tsi_tuning_choose(transfer, 1);
-    const bool is_long = tsi_plan_bytes(transfer) > LONG_TRANSFER_BYTES;
-    tuning.streaming = tuning.kernels->stream && (host == TSI_SOURCE ? !is_long : is_long);
-    return tuning;
-}
-
-int32_t tsi_staging_move(const tsi_staging *staging, const tsi_scope *scope,
-                         const tsi_plan *transfer, enum tsi_side host, char *device,
-                         tspan_stream stream, tspan_error *error) {
+int32_t tsi_staging_move(const tsi_staging *staging, const tsi_scope *scope, const tsi_leg *legs,
+                         int64_t count, enum tsi_side host, tspan_stream stream,
+                         tspan_error *error) {
     pipeline line = {.staging = staging,
                      .context = scope->context,
                      .stream = tsi_cuda_stream(stream),
                      .host = host,
-                     .device = device,
-                     .pieces = tsi_transfer_cut(transfer, staging->piece_bytes),
-                     .tuning = choose_tuning(transfer, host),
+                     .end = legs + count,
+                     .lock = PTHREAD_MUTEX_INITIALIZER,
+                     .next_leg = legs,
                      .error = error};
     const int32_t workers = (int32_t)tsi_divide_up(staging->count, TSI_WORKER_CHUNKS);
     tsi_threads_run(workers, workers, run_worker, &line);

@@ -1,43 +1,19 @@
 /* Undoes, in place, the encodings that the other kernels cannot undo in passing. */
 #include "index.cuh"
-
-DEVICE uint64_t load_word(const uint8_t *at, int32_t bits) {
-    return bits == 64   ? *(const uint64_t *)at
-           : bits == 32 ? *(const uint32_t *)at
-           : bits == 16 ? *(const uint16_t *)at
-                        : *at;
-}
-
-DEVICE void store_word(uint8_t *at, int32_t bits, uint64_t value) {
-    if (bits == 64) {
-        *(uint64_t *)at = value;
-    } else if (bits == 32) {
-        *(uint32_t *)at = (uint32_t)value;
-    } else if (bits == 16) {
-        *(uint16_t *)at = (uint16_t)value;
-    } else {
-        *at = (uint8_t)value;
-    }
-}
-
-DEVICE uint32_t swap_word(uint32_t value) {
-    return value << 24 | (value & 0xFF00) << 8 | (value >> 8 & 0xFF00) | value >> 24;
-}
+#include "word.cuh"
 
 DEVICE void decode_word(const tsi_decoding *job, uint8_t *at, bool negated) {
-    const int32_t bits = job->part_bytes * 8;
-    uint64_t value = load_word(at, bits);
+    uint64_t value = load_word(at, job->part_bytes);
     if (job->swapped) {
-        value = (uint64_t)swap_word((uint32_t)value) << 32 | swap_word((uint32_t)(value >> 32));
-        value >>= 64 - bits;
+        value = swap_bytes(value, job->part_bytes);
     }
-    const uint64_t sign = (uint64_t)1 << (bits - 1);
+    const uint64_t sign = (uint64_t)1 << (8 * job->part_bytes - 1);
     if (negated && job->negation == TSI_SUBTRACT_FROM_ZERO) {
         value = 0 - value;
     } else if (negated && (job->negation == TSI_FLIP_SIGNS || (value & (sign - 1)) != 0)) {
         value ^= sign;
     }
-    store_word(at, bits, value);
+    store_word(at, job->part_bytes, value);
 }
 
 /* A part that is unaligned, or of no word's size. */
