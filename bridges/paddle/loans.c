@@ -1,285 +1,284 @@
+/* Paddle keeps DLPack deleters in one table, keyed by address. An import overwrites the address's
+ * entry, and the first of its allocations to end runs that entry, under the table's lock, and
+ * erases it. The others end unnoticed.
+ *
+ * So the loans of an address form a queue, and only the first can end: it is *watched*. The bridge
+ * keeps a tensor over each later one, which is thereby *waiting*. When the watched loan has ended,
+ * the bridge restores the table's entry by one more import, which it keeps, and watches the next.
+ *
+ * Lending from a lower address instead would be wrong: Tensor.numpy() reads a whole allocation, and
+ * as_strided() counts from its start.
+ *
+ * The GIL guards everything but `watched`. Any call into Paddle may let another thread in.
+ */
 #include "loans.h"
 
-#include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 
 #define BUCKETS 4096
 
-/* An address that Paddle's table has a deleter for. Freed only under the GIL. */
+/* One of Paddle's allocations. */
 typedef struct loan {
-    DLManagedTensorVersioned outer; /* what Paddle has */
-    DLManagedTensorVersioned *inner;
-    tspan_tensor *tensor;
-    const tspan_info *info; /* the tensor's */
-    tspan_tensor *trigger;  /* an empty tensor whose release frees the loan */
-    PyObject *borrowers[2]; /* weak references to Paddle tensors over the loan */
+    paddle_managed managed;
+    tspan_info flat;        /* the memory as one axis */
+    int64_t length;         /* that axis */
+    tspan_tensor *tensor;   /* keeps the memory alive */
+    tspan_tensor *trigger;  /* an empty tensor whose release finishes the loan */
+    PyObject *keeper;       /* while it waits: a paddle.Tensor of `flat` */
+    PyObject *registration; /* the import that has restored the table's entry for it, if any */
+    struct queue *queue;    /* NULL until it is in one */
     struct loan *next;
 } loan;
 
-/* Guards the chains, and is never held across a call. */
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static loan *buckets[BUCKETS];
+/* The loans of one address, oldest first. It lives while it has loans or users. */
+typedef struct queue {
+    void *address;
+    loan *first;
+    _Atomic(loan *) watched; /* `first`, or NULL once that has ended */
+    int32_t users;
+    struct queue *next;
+} queue;
 
-static loan **link_of(const void *address) {
-    loan **link = &buckets[((uint64_t)(uintptr_t)address * 0x9E3779B97F4A7C15U >> 32) % BUCKETS];
-    while (*link && (*link)->info->data != address) {
+/* ---- Queues -------------------------------------------------------------------------------- */
+
+static queue **link_of(const void *address) {
+    static queue *buckets[BUCKETS];
+    queue **link = &buckets[((uint64_t)(uintptr_t)address * 0x9E3779B97F4A7C15U >> 32) % BUCKETS];
+    while (*link && (*link)->address != address) {
         link = &(*link)->next;
     }
     return link;
 }
 
-static loan *loan_find(const void *address) {
-    pthread_mutex_lock(&lock);
-    loan *found = *link_of(address);
-    pthread_mutex_unlock(&lock);
-    return found;
-}
-
-/* False if the address has a loan already. */
-static bool loan_insert(loan *self) {
-    pthread_mutex_lock(&lock);
-    loan **link = link_of(self->info->data);
-    bool vacant = *link == NULL;
-    if (vacant) {
-        *link = self;
+static queue *queue_open(void *address) {
+    queue **link = link_of(address);
+    if (!*link && !(*link = calloc(1, sizeof **link))) {
+        return NULL;
     }
-    pthread_mutex_unlock(&lock);
-    return vacant;
+    (*link)->address = address;
+    (*link)->users++;
+    return *link;
 }
 
-/* Paddle's deleter. */
-static void loan_end(DLManagedTensorVersioned *outer) {
-    loan *self = outer->manager_ctx;
-    pthread_mutex_lock(&lock);
-    *link_of(self->info->data) = self->next;
-    pthread_mutex_unlock(&lock);
-    tpy_core->tensor_release_later(self->trigger);
-    tpy_collect_soon();
+static void queue_close(queue *self) {
+    if (--self->users == 0 && !self->first) {
+        *link_of(self->address) = self->next;
+        free(self);
+    }
 }
 
-static void loan_free(void *context) {
+static void queue_append(queue *self, loan *added) {
+    loan **link = &self->first;
+    while (*link) {
+        link = &(*link)->next;
+    }
+    *link = added;
+    added->queue = self;
+}
+
+/* Paddle's deleter. It only queues the release, which may drop another of Paddle's tensors and
+ * would then deadlock. */
+static void end_watched(void *context) {
+    const loan *ended = atomic_exchange(&((queue *)context)->watched, NULL);
+    if (ended) {
+        tpy_core->tensor_release_later(ended->trigger);
+        tpy_collect_soon();
+    }
+}
+
+/* Lets the first loan, which has been waiting, end. If Paddle is out of memory it waits on. */
+static void watch_first(queue *self) {
+    loan *first = self->first;
+    first->registration = paddle_wrap(&first->managed, &first->flat);
+    if (first->registration) {
+        atomic_store(&self->watched, first);
+        Py_CLEAR(first->keeper);
+    }
+    PyErr_Clear();
+}
+
+/* ---- Loans --------------------------------------------------------------------------------- */
+
+static void leave_queue(loan *self) {
+    queue *left = self->queue;
+    left->users++;
+    Py_CLEAR(self->registration); /* while none is watched, so that its end is ignored */
+    left->first = self->next;
+    if (left->first) {
+        watch_first(left);
+    }
+    queue_close(left);
+}
+
+static void loan_finish(void *context) {
     loan *self = context;
-    Py_XDECREF(self->borrowers[0]);
-    Py_XDECREF(self->borrowers[1]);
-    self->inner->deleter(self->inner);
+    if (self->queue) {
+        TPY_WITH_EXCEPTION_ASIDE(leave_queue(self));
+    }
     tpy_core->tensor_release(self->tensor);
     free(self);
 }
 
-static void loan_release(void *self) {
-    tpy_release_with(loan_free, self);
+static void release_trigger(void *context) {
+    tpy_release_with(loan_finish, context);
 }
 
-static int32_t loan_create(tspan_tensor *tensor, loan **created, tspan_error *error) {
-    loan *self = calloc(1, sizeof *self);
-    if (!self) {
-        return support_fail_memory(error, "a loan to Paddle");
-    }
-    int32_t status = tpy_core->tensor_to_dlpack(tensor, NULL, &self->inner, error);
-    if (status != TSPAN_OK) {
-        free(self);
-        return status;
-    }
-    const tspan_buffer nothing = {
-        .size = sizeof nothing, .ndim = 1, .shape = (const int64_t[]){0}, .dtype = TSPAN_UINT8};
-    const tspan_owner owner = {.size = sizeof owner, .context = self, .release = loan_release};
-    status = tpy_core->tensor_from_buffer(&nothing, &owner, &self->trigger, error);
-    if (status != TSPAN_OK) {
-        loan_free(self);
-        return status;
-    }
-    self->tensor = tpy_core->tensor_retain(tensor);
-    self->info = tpy_core->tensor_info(tensor);
-    self->outer = *self->inner;
-    self->outer.manager_ctx = self; /* Paddle skips the deleter if this is NULL */
-    self->outer.deleter = loan_end;
-    *created = self;
-    return TSPAN_OK;
-}
-
-/* Remembers a Paddle tensor over an address's loan, if it still has one. A missing borrower only
- * means that a later export takes another way. */
-static void add_borrower(const void *address, int slot, PyObject *object) {
-    PyObject *reference = PyWeakref_NewRef(object, NULL);
-    loan *self = reference ? loan_find(address) : NULL;
-    if (self) {
-        PyObject *replaced = self->borrowers[slot];
-        self->borrowers[slot] = reference;
-        reference = replaced;
-    }
-    Py_XDECREF(reference);
-    PyErr_Clear();
-}
-
-static int64_t span_bytes(const tspan_info *info) {
+static int64_t bytes_spanned(const tspan_info *info) {
     int64_t low;
     int64_t high;
     tpy_span_of(info, &low, &high);
     return high;
 }
 
-/* A live Paddle tensor whose allocation is a loan that covers `info`, or NULL. */
-static PyObject *find_borrower(const DLPackExchangeAPI *exchange, const tspan_info *info) {
-    for (int slot = 0; slot < 2; slot++) {
-        const loan *self = loan_find(info->data);
-        if (!self || self->info->dtype != info->dtype || self->info->stream != info->stream ||
-            self->info->device_type != info->device_type ||
-            span_bytes(self->info) < span_bytes(info)) {
-            return NULL;
-        }
-        PyObject *borrower =
-            self->borrowers[slot] ? PyObject_CallNoArgs(self->borrowers[slot]) : NULL;
-        /* Its user may have given it other memory since. */
-        DLTensor now;
-        if (borrower && borrower != Py_None &&
-            exchange->dltensor_from_py_object_no_sync(borrower, &now) == 0 &&
-            now.data == info->data && now.dtype.code == (info->dtype & 0xFFU) &&
-            now.dtype.bits == info->item_size * 8) {
-            return borrower;
-        }
-        Py_XDECREF(borrower);
-        PyErr_Clear();
+/* A loan of the memory that `info` spans, which `holder` keeps alive. It is in no queue yet. */
+static int32_t loan_create(queue *line, const tspan_info *info, tspan_tensor *holder,
+                           loan **created, tspan_error *error) {
+    loan *self = calloc(1, sizeof *self);
+    if (!self) {
+        return support_fail_memory(error, "a loan to Paddle");
     }
-    return NULL;
+    self->managed = (paddle_managed){.deleter = end_watched, .context = line};
+    self->tensor = tpy_core->tensor_retain(holder);
+    self->length = bytes_spanned(info) / info->item_size;
+    self->flat = (tspan_info){.data = info->data,
+                              .shape = &self->length,
+                              .ndim = 1,
+                              .dtype = info->dtype,
+                              .device_type = info->device_type,
+                              .device_id = info->device_id,
+                              .item_size = info->item_size,
+                              .nbytes = self->length * info->item_size};
+    const tspan_buffer nothing = {
+        .size = sizeof nothing, .ndim = 1, .shape = (const int64_t[]){0}, .dtype = TSPAN_UINT8};
+    const tspan_owner owner = {.size = sizeof owner, .context = self, .release = release_trigger};
+    const int32_t status = tpy_core->tensor_from_buffer(&nothing, &owner, &self->trigger, error);
+    if (status != TSPAN_OK) {
+        loan_finish(self);
+        return status;
+    }
+    *created = self;
+    return TSPAN_OK;
 }
 
-/* A view with `info`'s layout of a Paddle tensor that starts at its address. Takes `base`. */
-static PyObject *take_view(PyObject *base, const tspan_info *info) {
-    int64_t strides[TSPAN_MAX_NDIM];
-    for (int32_t axis = 0; axis < info->ndim; axis++) {
-        strides[axis] = info->strides[axis] / info->item_size;
+/* ---- Lending an address again -------------------------------------------------------------- */
+
+/* A loan that has not ended and spans all of `info`: a waiting one of its type and device if there
+ * is one. */
+static loan *find_cover(queue *line, const tspan_info *info, bool *can_be_shared) {
+    const int64_t bytes = bytes_spanned(info);
+    loan *cover = NULL;
+    for (loan *each = line->first; each && !*can_be_shared; each = each->next) {
+        const tspan_info *flat = &each->flat;
+        if (flat->nbytes >= bytes && (each->keeper || each == atomic_load(&line->watched))) {
+            cover = each;
+            *can_be_shared = each->keeper && flat->dtype == info->dtype &&
+                             flat->device_type == info->device_type &&
+                             flat->device_id == info->device_id;
+        }
     }
-    PyObject *view =
-        base ? PyObject_CallMethod(base, "as_strided", "NN", tpy_tuple_of(info->shape, info->ndim),
-                                   tpy_tuple_of(strides, info->ndim))
-             : NULL;
-    Py_XDECREF(base);
-    return view;
+    return cover;
 }
 
-/* The bytes that a host tensor spans, as a NumPy array that holds it. */
-static int32_t export_span(tspan_tensor *tensor, void **array, tspan_error *error) {
-    const tspan_info *info = tpy_core->tensor_info(tensor);
-    const int64_t length = span_bytes(info);
-    const tspan_buffer buffer = {.size = sizeof buffer,
-                                 .ndim = 1,
-                                 .data = info->data,
-                                 .shape = &length,
-                                 .dtype = TSPAN_UINT8};
-    const tspan_owner owner = {
-        .size = sizeof owner, .context = tensor, .release = tpy_release_tensor};
-    tspan_bridge *numpy;
-    tspan_tensor *span;
-    int32_t status = tpy_core->bridge_open("numpy", &numpy, error);
-    if (status == TSPAN_OK) {
-        status = tpy_core->tensor_from_buffer(&buffer, &owner, &span, error);
+/* Queues a waiting loan, and gives a new reference to its keeper. */
+static int32_t add_waiting(queue *line, const tspan_info *info, tspan_tensor *holder,
+                           PyObject **flat, tspan_error *error) {
+    loan *added;
+    SUPPORT_TRY(loan_create(line, info, holder, &added, error));
+    if (!(added->keeper = paddle_wrap(&added->managed, &added->flat))) {
+        TPY_WITH_EXCEPTION_ASIDE(tpy_core->tensor_release(added->trigger));
+        return TPY_RAISED;
     }
-    if (status == TSPAN_OK) {
-        tpy_core->tensor_retain(tensor);
-        status = tpy_core->bridge_export(numpy, span, NULL, array, error);
-        tpy_core->tensor_release(span);
+    *flat = Py_NewRef(added->keeper);
+    queue_append(line, added);
+    if (line->first == added) { /* the others have finished meanwhile */
+        watch_first(line);
+    }
+    return TSPAN_OK;
+}
+
+/* The holder of an earlier loan may be bound to another stream than Paddle will now use. */
+static int32_t record_current_stream(tspan_tensor *holder, const tspan_info *info,
+                                     tspan_error *error) {
+    if (info->device_type == TSPAN_CPU || !paddle.has_cuda) {
+        return TSPAN_OK;
+    }
+    tspan_stream_info current = {.size = sizeof current};
+    SUPPORT_TRY(paddle_current_stream(
+        info->device_type == TSPAN_CUDA ? info->device_id : TSPAN_ANY_GPU, &current));
+    const tspan_request request = {.size = sizeof request,
+                                   .device_type = TSPAN_CUDA,
+                                   .device_id = current.device_id,
+                                   .stream = current.stream,
+                                   .stream_context = current.context,
+                                   .stream_release = current.release};
+    const int32_t status = tpy_core->tensor_record_stream(holder, &request, error);
+    if (status != TSPAN_OK && current.release) {
+        current.release(current.context);
     }
     return status;
 }
 
-/* Paddle can end a chain of views in these types, but takes no view of them. */
-static bool has_no_views(tspan_dtype dtype) {
-    return dtype == TSPAN_UINT32 || dtype == TSPAN_UINT64;
+/* Makes the paddle.Tensor itself, though not its views, hold `tensor`. Takes `object`. */
+static PyObject *attach(PyObject *object, tspan_tensor *tensor) {
+    PyObject *name = object ? tpy_name("_tensorspan_source") : NULL;
+    PyObject *keeper = name ? tpy_keeper_of(tensor) : NULL;
+    if (!keeper || PyObject_SetAttr(object, name, keeper) != 0) {
+        Py_CLEAR(object);
+    }
+    Py_XDECREF(keeper);
+    return object;
 }
 
-/* Takes `base`. */
-static PyObject *take_as_type(PyObject *base, PyObject *paddle, const char *name) {
-    PyObject *view =
-        base ? PyObject_CallMethod(base, "view", "N", tpy_get_path(paddle, name)) : NULL;
-    Py_XDECREF(base);
-    return view;
-}
-
-/* Paddle's one other way to borrow memory, which has no table but is for the CPU only. */
-static int32_t lend_through_numpy(tspan_tensor *tensor, void **object, tspan_error *error) {
+/* A tensor that lies within an earlier loan may have come from it, and hold it. If a loan that
+ * waits for that one held the tensor, neither would ever end. So it shares the earlier holder. */
+static int32_t lend_again(queue *line, tspan_tensor *tensor, void **object, tspan_error *error) {
     const tspan_info *info = tpy_core->tensor_info(tensor);
-    char name[TSPAN_NAME_SIZE];
-    void *array = NULL;
-    int32_t status = tpy_core->dtype_name(info->dtype, name, error);
-    if (status != TSPAN_OK || (status = export_span(tensor, &array, error)) != TSPAN_OK) {
-        return status;
+    bool can_be_shared = false;
+    const loan *cover = find_cover(line, info, &can_be_shared);
+    PyObject *flat = can_be_shared ? Py_NewRef(cover->keeper) : NULL;
+    tspan_tensor *holder = tpy_core->tensor_retain(cover ? cover->tensor : tensor);
+
+    int32_t status = holder == tensor ? TSPAN_OK : record_current_stream(holder, info, error);
+    if (status == TSPAN_OK && !flat) {
+        status = add_waiting(line, info, holder, &flat, error);
     }
-    PyObject *paddle = PyImport_ImportModule("paddle");
-    PyObject *make = tpy_get(paddle, "Tensor");
-    PyObject *bytes = NULL;
-    if (make) {
-        bytes = tpy_call_keywords(make, Py_BuildValue("{sOsNsO}", "value", array, "place",
-                                                      tpy_call_method(paddle, "CPUPlace"),
-                                                      "zero_copy", Py_True));
+    if (status == TSPAN_OK) {
+        PyObject *shared = paddle_share(flat, info);
+        status = tpy_return(holder == tensor ? shared : attach(shared, tensor), object);
     }
-    bool by_signed = has_no_views(info->dtype); /* "uint32" by way of "int32" */
-    PyObject *view = take_view(take_as_type(bytes, paddle, by_signed ? name + 1 : name), info);
-    if (by_signed) {
-        view = take_as_type(view, paddle, name);
-    }
-    Py_XDECREF(make);
-    Py_XDECREF(paddle);
-    Py_DECREF((PyObject *)array);
-    return tpy_return(view, object);
+    Py_XDECREF(flat);
+    tpy_core->tensor_release(holder);
+    return status;
 }
 
-static int32_t lend_again(const DLPackExchangeAPI *exchange, tspan_tensor *tensor, void **object,
-                          tspan_error *error) {
+static int32_t lend_first(queue *line, tspan_tensor *tensor, void **object, tspan_error *error) {
     const tspan_info *info = tpy_core->tensor_info(tensor);
-    PyObject *borrower = has_no_views(info->dtype) ? NULL : find_borrower(exchange, info);
-    if (borrower) {
-        int32_t status = tpy_return(take_view(tpy_call_method(borrower, "detach"), info), object);
-        if (status == TSPAN_OK) {
-            add_borrower(info->data, 0, borrower);
-            add_borrower(info->data, 1, *object);
-        }
-        Py_DECREF(borrower);
-        return status;
+    loan *added;
+    SUPPORT_TRY(loan_create(line, info, tensor, &added, error));
+    if (line->first || line->users > 1) { /* making the trigger has run a release that lends */
+        tpy_core->tensor_release(added->trigger);
+        return lend_again(line, tensor, object, error);
     }
-    if (info->device_type != TSPAN_CUDA) {
-        return lend_through_numpy(tensor, object, error);
+    queue_append(line, added);
+    atomic_store(&line->watched, added);
+    PyObject *wrapped = paddle_wrap(&added->managed, info);
+    if (!wrapped && atomic_load(&line->watched) == added) {
+        end_watched(line);
     }
-    return support_fail(
-        error, TSPAN_REFUSED,
-        "Paddle still has an earlier tensor at this address, and cannot borrow one GPU "
-        "address twice; drop that tensor and its views, or pass copy=True");
+    return tpy_return(wrapped, object);
 }
 
-/* An empty tensor has no memory to hold, and all of them have one address. */
-static int32_t lend_empty(const DLPackExchangeAPI *exchange, tspan_tensor *tensor, void **object,
-                          tspan_error *error) {
-    static DLManagedTensorVersioned unowned; /* Paddle reads its manager_ctx later */
-    DLManagedTensorVersioned *managed;
-    int32_t status = tpy_core->tensor_to_dlpack(tensor, NULL, &managed, error);
-    if (status != TSPAN_OK) {
-        return status;
-    }
-    unowned.version = managed->version;
-    unowned.dl_tensor = managed->dl_tensor;
-    void *result = NULL;
-    bool failed = exchange->managed_tensor_to_py_object_no_sync(&unowned, &result) != 0;
-    managed->deleter(managed);
-    return tpy_return(failed ? NULL : result, object);
-}
-
-int32_t paddle_lend(const DLPackExchangeAPI *exchange, tspan_tensor *tensor, void **object,
-                    tspan_error *error) {
+int32_t paddle_lend(tspan_tensor *tensor, void **object, tspan_error *error) {
     const tspan_info *info = tpy_core->tensor_info(tensor);
     if (info->count == 0) {
-        return lend_empty(exchange, tensor, object, error);
+        return tpy_return(paddle_make_empty(info), object);
     }
-    loan *self;
-    int32_t status = loan_create(tensor, &self, error);
-    if (status != TSPAN_OK) {
-        return status;
+    queue *line = queue_open(info->data);
+    if (!line) {
+        return support_fail_memory(error, "a loan to Paddle");
     }
-    if (!loan_insert(self)) {
-        tpy_core->tensor_release(self->trigger);
-        return lend_again(exchange, tensor, object, error);
-    }
-    status = tpy_exchange_wrap(exchange, &self->outer, object);
-    if (status == TSPAN_OK) {
-        add_borrower(info->data, 0, *object);
-    }
+    const int32_t status = (line->first ? lend_again : lend_first)(line, tensor, object, error);
+    queue_close(line);
     return status;
 }

@@ -1,11 +1,25 @@
 import gc
 import itertools
+import sys
 import threading
 
 import numpy as np
 import pytest
 import tensorspan as ts
 from producers import Managed, watched
+
+
+def is_recent(paddle):
+    return hasattr(paddle.Tensor, "__dlpack_c_exchange_api__")
+
+
+def count_blocks():
+    gc.collect(0)
+    ts.collect()
+    return sys.getallocatedblocks()
+
+
+# ---- One address, many loans
 
 
 @pytest.mark.parametrize("order", list(itertools.permutations(range(3))))
@@ -40,6 +54,10 @@ def test_a_second_loan_keeps_layout_and_type(paddle, dtype, first_survives_as_a_
 @pytest.mark.parametrize("dtype", ["uint32", "uint64"])
 def test_a_second_loan_of_a_type_that_paddle_takes_no_views_of(paddle, dtype):
     source = ~np.arange(24, dtype=dtype).reshape(4, 6)
+    if not is_recent(paddle):
+        with pytest.raises(BufferError, match=f"{dtype} only from release 3.3.*convert"):
+            ts.to(source, "paddle", copy=None)
+        source = source.view(dtype[1:])
     parts = source, source, source.T, source[::2, ::3], source[0, 0, ...]
     for part, lent in [(part, ts.to(part, "paddle")) for part in parts]:
         assert lent.data_ptr() == source.ctypes.data
@@ -86,6 +104,120 @@ def test_release_from_another_thread(paddle):
     assert not is_held()
 
 
+def test_a_second_loan_is_a_whole_allocation(paddle):
+    """as_strided counts from the allocation's start, and view() miscounts an offset."""
+    source = np.arange(8, dtype=np.float32)
+    for lent in [ts.to(source, "paddle") for _ in range(3)]:
+        assert lent.as_strided([2], [3]).tolist() == [0, 3]
+        assert lent.view("uint8").data_ptr() == source.ctypes.data
+
+
+def test_each_loan_holds_its_own_owner(paddle):
+    memory = np.arange(4, dtype=np.float32)
+    owners = [Managed(data=memory.ctypes.data) for _ in range(3)]
+    lent = [ts.to(owner.capsule, "paddle") for owner in owners]
+    for expected in [0, 0, 0], [0, 0, 1], [0, 1, 1], [1, 1, 1]:
+        ts.collect()
+        assert [owner.deletions for owner in owners] == expected
+        del lent[-1:]
+
+
+def test_loans_that_end_together_are_all_noticed(paddle):
+    source, is_held = watched(64)
+    lent = [ts.to(source[:size], "paddle")[:] for size in range(1, 65)]
+    last = lent.pop()
+    del source, lent
+    ts.collect()
+    assert is_held()
+    assert last.tolist() == list(range(64))
+    del last
+    ts.collect()
+    assert not is_held()
+
+
+def test_threads_lend_one_address(paddle):
+    source, is_held = watched(64)
+    box, sums = [source], []
+
+    def lend(size):
+        for _ in range(300):
+            views = [ts.to(box[0][:part], "paddle")[1:] for part in (size, 8, 64)]
+            sums.append(views[1].numpy().sum())
+
+    threads = [threading.Thread(target=lend, args=(size,)) for size in (4, 16, 32)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert sums == [28] * 900
+    del source, box[0]
+    ts.collect()
+    assert not is_held()
+
+
+def test_static_mode_lends_and_copies(paddle):
+    source = np.ones((2, 3), np.float32)
+    paddle.enable_static()
+    try:
+        lent = [ts.to(source.T, "paddle") for _ in range(2)]
+        copied = ts.to(lent[1], "paddle", copy=True)
+        assert not paddle.in_dynamic_mode()
+    finally:
+        paddle.disable_static()
+    assert [(x.data_ptr(), x.dtype) for x in lent] == [(source.ctypes.data, paddle.float32)] * 2
+    assert copied.tolist() == source.T.tolist()
+
+
+LOOPS = {
+    "there and back": lambda a: ts.to(ts.to(ts.to(a, "paddle"), "numpy"), "paddle") is None or a,
+    "by NumPy's DLPack": lambda a: (
+        ts.to(np.from_dlpack(ts.to(a, "paddle")), "paddle", ignore_readonly=True) is None or a
+    ),
+    "each from the last": lambda a: ts.to(ts.to(a, "paddle"), "numpy"),
+}
+
+
+@pytest.mark.parametrize("loop", LOOPS)
+def test_numpy_to_paddle_and_back_is_flat(paddle, loop):
+    array, is_held = watched()
+    counts = []
+    for _ in range(2):
+        for _ in range(1000):
+            array = LOOPS[loop](array)
+        counts.append(count_blocks())
+    assert counts[1] - counts[0] < 200
+    del array
+    ts.collect()
+    assert not is_held()
+
+
+# ---- DenseTensor and LoD
+
+
+def test_an_executor_is_fed_and_fetched_from(paddle):
+    paddle.enable_static()
+    try:
+        with paddle.static.program_guard(paddle.static.Program()):
+            doubled = paddle.static.data("x", [3], "float64") * 2
+            fed = ts.to(np.arange(3.0), "paddle")
+            (fetched,) = paddle.static.Executor(paddle.CPUPlace()).run(
+                feed={"x": fed.get_tensor()}, fetch_list=[doubled], return_numpy=False
+            )
+        result = ts.to(fetched, "numpy")
+    finally:
+        paddle.disable_static()
+    assert (result.ctypes.data, result.tolist()) == (fetched._ptr(), [0, 2, 4])
+
+
+# ---- Writes, places and layouts
+
+
+@pytest.mark.parametrize("dtype", ["float8_e4m3fn", "float8_e5m2"])
+def test_float8_leaves_every_release_under_its_name(paddle, dtype):
+    source = paddle.zeros([1], "int32").view(getattr(paddle, dtype))
+    assert [ts.view(kind).dtype for kind in (source, source.get_tensor())] == [dtype] * 2
+
+
 def test_byte_offset_is_not_lost(paddle):
     managed = Managed(byte_offset=8)
     assert ts.to(managed.capsule, "paddle").tolist() == [2, 3, 4, 5]
@@ -98,15 +230,17 @@ def test_negative_strides_leave_paddle_but_do_not_enter(paddle):
     assert ts.to(backwards, "numpy").tolist() == [2, 1, 0]
     with pytest.raises(BufferError, match="axis 0"):
         ts.to(np.arange(3.0)[::-1], "paddle")
+    assert ts.to(np.arange(3.0)[::-1], "paddle", copy=None).tolist() == [2, 1, 0]
 
 
-def test_bfloat16_is_never_mistaken(paddle, torch):
+def test_bfloat16_is_never_mistaken(paddle, ml_dtypes):
     source = paddle.to_tensor([1.5, -2.0], "bfloat16")
-    shared = ts.to(source, "torch")
-    assert (shared.dtype, shared.tolist()) == (torch.bfloat16, [1.5, -2.0])
+    shared = ts.to(source, "numpy")
+    assert (shared.dtype, shared.tolist()) == (ml_dtypes.bfloat16, [1.5, -2.0])
     assert ts.to(shared, "paddle").dtype == paddle.bfloat16
     with pytest.raises(BufferError, match="uint16"):
         ts.to(np.ones(2, np.uint16), "paddle")
+    assert ts.to(np.ones(2, np.uint16).astype(np.int32), "paddle").tolist() == [1, 1]
 
 
 def test_gradients_need_detach(paddle):
@@ -126,10 +260,21 @@ def test_a_view_outlasts_the_tensors_data(paddle):
 
 
 def test_what_paddle_cannot_hold_is_refused(paddle):
-    with pytest.raises(BufferError, match="sparse"):
-        ts.view(paddle.eye(2).to_sparse_coo(2))
-    with pytest.raises(BufferError, match="9"):
+    sparse = paddle.eye(2).to_sparse_coo(2)
+    with pytest.raises(BufferError, match=r"to_dense\(\) if it is sparse"):
+        ts.view(sparse)
+    assert ts.to(sparse.to_dense(), "numpy").tolist() == [[1, 0], [0, 1]]
+    with pytest.raises(BufferError, match=r"9 axes.*reshape"):
         ts.to(np.zeros((1,) * 10), "paddle")
+    assert ts.to(np.zeros((1,) * 10).reshape((1,) * 9), "paddle").ndim == 9
+
+
+def test_a_tensor_without_memory_is_refused(paddle):
+    cleared = paddle.ones([2])
+    cleared._clear_data()
+    for source in cleared, paddle.base.core.DenseTensor():
+        with pytest.raises(BufferError, match="holds no memory"):
+            ts.view(source)
 
 
 def test_current_stream_without_a_gpu(paddle):

@@ -118,6 +118,7 @@ class Torch(Adapter):
 
 class Paddle(Adapter):
     name = "paddle"
+    recent_types = ("uint32", "uint64", "float8")
 
     def __init__(self):
         import paddle
@@ -125,13 +126,16 @@ class Paddle(Adapter):
         self.paddle = paddle
         self.version = paddle.__version__
         if gpu.driver() and paddle.is_compiled_with_cuda():
-            self.places = ("cpu", "cuda")
+            self.places = ("cpu", "pinned", "cuda")
 
     def make(self, values, place):
         dtype = native_type(self.paddle, values.dtype)
         if values.dtype == np.uint16:
             raise Unsupported  # to Paddle's Python code, uint16 is a name for bfloat16
-        where = self.paddle.CUDAPlace(0) if place == "cuda" else self.paddle.CPUPlace()
+        if place != "cpu" and not values.size:
+            raise Unsupported  # no memory, so it is nowhere
+        host = {"cpu": self.paddle.CPUPlace, "pinned": self.paddle.CUDAPinnedPlace}
+        where = self.paddle.CUDAPlace(0) if place == "cuda" else host[place]()
         if values.dtype.name == "bfloat16":
             return self.paddle.to_tensor(values.view(np.uint16), place=where)
         if is_builtin(values.dtype) and (values.dtype.kind != "u" or values.itemsize == 1):
@@ -146,7 +150,7 @@ class Paddle(Adapter):
             return tensor.numpy()
         # numpy() has no answer, or a misleading one, for the other types.
         strides = [stride * dtype.itemsize for stride in tensor.strides]
-        fetch = gpu.fetch_on(None) if tensor.place.is_gpu_place() else ctypes.string_at
+        fetch = gpu.fetch_on(self.stream()) if "cuda" in self.places else ctypes.string_at
         shape = tuple(tensor.shape)
         return gather(tensor.data_ptr() if all(shape) else 0, shape, strides, dtype, fetch)
 
@@ -164,6 +168,24 @@ class Paddle(Adapter):
             raise Unsupported
         tensor.stop_gradient = False
         return tensor
+
+    def refusal(self, dtype, shape):
+        is_old = not hasattr(self.paddle.Tensor, "__dlpack_c_exchange_api__")
+        return "release 3.3" if is_old and dtype.name.startswith(self.recent_types) else None
+
+    def stream(self):
+        return self.paddle.device.current_stream().stream_base.cuda_stream
+
+    def side_stream(self):
+        return self.paddle.device.stream_guard(self.paddle.device.Stream())
+
+    @contextlib.contextmanager
+    def busy(self, values):
+        filled, tensor = self.make(values, "cuda"), self.make(np.zeros_like(values), "cuda")
+        self.paddle.device.current_stream().synchronize()
+        with self.side_stream():
+            gpu.copy_late(tensor.data_ptr(), filled.data_ptr(), values.nbytes, self.stream())
+            yield tensor
 
 
 class Jax(Adapter):

@@ -13,7 +13,7 @@ import gpu
 import numpy as np
 import paddle
 from paddle.base import core
-from producers import DELETER, Legacy, Versioned, int64s, new_capsule
+from producers import DLTensor, Legacy, Versioned, int64s, new_capsule
 
 CPU, CUDA, PINNED = 1, 2, 3
 MEMORY_TYPE, DEVICE_ORDINAL, HOST_MEMORY = 2, 9, 1  # from cuda.h
@@ -27,15 +27,11 @@ capsule_pointer = PYFUNCTYPE(c_void_p, py_object, ctypes.c_char_p)(
 
 # ---- Labels
 
-
-labels = []  # (first byte, end, device) of all that Paddle has been given, oldest first
+labels = {}  # by address, the device that Paddle was last told
 
 
 def label_as_cpu(tensor):
-    steps = ((tensor.shape[i] - 1) * tensor.strides[i] for i in range(tensor.ndim))
-    start = tensor.data or 0
-    end = start + (sum(steps) + 1) * tensor.bits // 8
-    labels.append((start, end, (tensor.device_type, tensor.device_id)))
+    labels[tensor.data] = tensor.device_type, tensor.device_id
     tensor.device_type, tensor.device_id = CPU, 0
 
 
@@ -50,10 +46,8 @@ def label_as_the_driver_says(tensor):
 
 
 def place_of(tensor):
-    """What str(tensor.place) would be in a CUDA build."""
-    address = tensor.data_ptr()
-    found = (device for start, end, device in reversed(labels) if start <= address < end)
-    kind, ordinal = next(found, (CPU, 0))
+    """What str(tensor.place) would be in a CUDA build, for a tensor that is no slice."""
+    kind, ordinal = labels.get(tensor.data_ptr(), (CPU, 0))
     return {CPU: "Place(cpu)", CUDA: f"Place(gpu:{ordinal})", PINNED: "Place(gpu_pinned)"}[kind]
 
 
@@ -126,35 +120,46 @@ def make_place(kind, ordinal=0):
     return real_from_dlpack(new_capsule(ctypes.addressof(managed), b"dltensor", None))._place()
 
 
-allocations = {}  # address: description, of the live memory of Paddle's stand-in allocator
+# By address. Never freed: a deleter in Python would run other code under Paddle's lock.
+allocations = {}
 
 
-@DELETER
-def free(managed):
-    address = Legacy.from_address(managed).tensor.data
-    kept.append(allocations.pop(address))
-    driver.fake_cuda_free(c_void_p(address))
-
-
-def empty(shape, dtype, place, out=None):
-    """Paddle's allocator, for a GPU or pinned memory too."""
-    like = real_empty(shape, dtype, paddle.CPUPlace())
-    if str(place) == "Place(cpu)" or not all(shape):
+def move(like, place):
+    """A tensor like a dense one of the CPU's, in new memory of the stand-in allocator."""
+    if str(place) == "Place(cpu)" or not all(like.shape):
         return like
     kind, ordinal = (CUDA, place.gpu_device_id()) if place.is_gpu_place() else (PINNED, 0)
     capsule = real_to_dlpack(like.get_tensor())
-    managed = Legacy(Legacy.from_address(capsule_pointer(capsule, b"dltensor")).tensor, 1, free)
+    managed = Legacy(Legacy.from_address(capsule_pointer(capsule, b"dltensor")).tensor)
     tensor = managed.tensor
-    tensor.shape, tensor.strides = int64s(shape), int64s(like.strides)
+    tensor.shape, tensor.strides = int64s(like.shape), None
     tensor.device_type, tensor.device_id = kind, ordinal
-    size = c_int64(int(np.prod(shape)) * like.element_size())
-    tensor.data = driver.fake_cuda_alloc(ordinal, kind, size)
+    size = int(np.prod(like.shape)) * like.element_size()
+    tensor.data = driver.fake_cuda_alloc(ordinal, kind, c_int64(size))
+    ctypes.memmove(tensor.data, like.data_ptr(), size)
     allocations[tensor.data] = managed
     dense = core.from_dlpack(new_capsule(ctypes.addressof(managed), b"dltensor", None))
     return paddle.Tensor(dense, place=dense._place())
 
 
-real_empty = paddle._C_ops.empty
+def empty(shape, dtype, place, **options):
+    return move(real_empty(shape, dtype, paddle.CPUPlace(), **options), place)
+
+
+def to_tensor(data, dtype=None, place="Place(cpu)"):
+    return move(real_to_tensor(data, dtype), place)
+
+
+def numpy(tensor, *options):
+    """Reads GPU memory in the order of the current stream."""
+    device = DLTensor(data=tensor.data_ptr() if all(tensor.shape) else None)
+    label_as_the_driver_says(device)
+    if device.device_type == CUDA:
+        Stream(current[device.device_id]).synchronize()
+    return real_numpy(tensor, *options)
+
+
+real_empty, real_to_tensor, real_numpy = paddle._C_ops.empty, paddle.to_tensor, paddle.Tensor.numpy
 
 # ---- Streams
 
@@ -209,7 +214,7 @@ def install():
     paddle.set_device = lambda name: device.__setitem__(0, name)
     paddle.CUDAPlace = lambda ordinal: make_place(CUDA, ordinal)
     paddle.CUDAPinnedPlace = lambda: make_place(PINNED)
-    paddle._C_ops.empty = empty
+    paddle._C_ops.empty, paddle.to_tensor, paddle.Tensor.numpy = empty, to_tensor, numpy
     paddle.device.Stream, paddle.device.stream_guard = Stream, stream_guard
     paddle.device.current_stream = lambda: Stream(current[current_gpu()])
     paddle.device.cuda.device_count = lambda: len(current)

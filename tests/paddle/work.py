@@ -8,18 +8,12 @@ sources = []  # queued copies read these
 
 
 def current_stream():
-    return paddle.device.current_stream().stream_base.raw_stream
+    return paddle.device.current_stream().stream_base.cuda_stream
 
 
 def upload(values, place=None):
     """A tensor in Paddle's own memory, on GPU 0 unless another place is given."""
-    place = place or paddle.CUDAPlace(0)
-    if not gpu.is_fake():
-        return paddle.to_tensor(values, place=place)
-    values = np.ascontiguousarray(values)
-    tensor = paddle._C_ops.empty(list(values.shape), getattr(paddle, values.dtype.name), place)
-    gpu.copy(tensor.data_ptr(), values.ctypes.data, values.nbytes)
-    return tensor
+    return paddle.to_tensor(values, place=place or paddle.CUDAPlace(0))
 
 
 def write_late(address, values, stream=None):
@@ -28,11 +22,11 @@ def write_late(address, values, stream=None):
     gpu.copy_late(address, sources[-1].data_ptr(), values.nbytes, stream or current_stream())
 
 
-def read(tensor):
-    """The values, as Paddle's next kernel would see them."""
-    if gpu.is_fake():
-        paddle.device.current_stream().synchronize()
-    return tensor.numpy()
+def read_late(address, like):
+    """Queues a read on Paddle's current stream, and gives the tensor that it will fill."""
+    result = upload(np.zeros_like(like))
+    gpu.copy_late(result.data_ptr(), address, like.nbytes, current_stream())
+    return result
 
 
 def place_of(tensor):
