@@ -54,14 +54,19 @@ TSPAN_API const char *tspan_version(void);
 #define TSPAN_INTERRUPTED 12 /* a signal arrived first; call again to go on */
 #define TSPAN_PROTOCOL 13    /* the peer sent something that is not a valid message */
 
-/* Since 1.1. The `code` of a TSPAN_REFUSED that a copy would mend; of any other it is 0. */
+/* Since 1.1. The `code` of a TSPAN_REFUSED that another request would mend; of any other it is 0.
+ * The message then ends with "; " and the way out in C's words, which a binding replaces with its
+ * own. Allowing a copy mends the first seven. */
 #define TSPAN_REASON_DEVICE 1
 #define TSPAN_REASON_ENCODING 2 /* byte-swapped, or lazily conjugated or negated */
 #define TSPAN_REASON_STRIDES 3
 #define TSPAN_REASON_ALIGNMENT 4
 #define TSPAN_REASON_READONLY 5
 #define TSPAN_REASON_NOT_SHARED 6
-#define TSPAN_REASON_FRAMEWORK 7 /* a limit that only the consumer's bridge knows */
+#define TSPAN_REASON_FRAMEWORK 7     /* a limit that only a bridge knows */
+#define TSPAN_REASON_DTYPE 8         /* allow a conversion, and a copy */
+#define TSPAN_REASON_NO_SUCH_DTYPE 9 /* the framework lacks the type: ask for another */
+#define TSPAN_REASON_GRADIENTS 10    /* give TSPAN_DETACH */
 
 /* Caller-owned, needs no initialising, and never grows. */
 typedef struct tspan_error {
@@ -128,14 +133,15 @@ TSPAN_API int32_t tspan_dtype_parse_typestr(const char *typestr, tspan_dtype *dt
 #define TSPAN_PINNED 3
 #define TSPAN_MANAGED 13
 
-/* As an id in a request: the source's GPU, else the calling thread's, else GPU 0. */
+/* As an id in a request: the source's GPU, else the target framework's current one, else the
+ * calling thread's, else GPU 0. */
 #define TSPAN_ANY_GPU (-1)
 
 /* Writes "cpu", "pinned", "managed" or "cuda:N" in TSPAN_NAME_SIZE bytes. */
 TSPAN_API int32_t tspan_device_name(int32_t device_type, int32_t device_id, char *name,
                                     tspan_error *error);
 
-/* Reads such a name. Plain "cuda" gives TSPAN_ANY_GPU. */
+/* Reads such a name. Plain "cuda" gives TSPAN_ANY_GPU, and "gpu" stands for "cuda". */
 TSPAN_API int32_t tspan_device_parse(const char *name, int32_t *device_type, int32_t *device_id,
                                      tspan_error *error);
 
@@ -209,7 +215,10 @@ typedef struct tspan_info {
     /* Since 1.1. Whose default stream `stream` is, if it is one: `device_id`, but for pinned memory
      * the GPU that was current when the tensor was made, or TSPAN_ANY_GPU if none was. */
     int32_t stream_device_id;
-    int32_t reserved;
+    /* Since 1.1. The LoD: see tspan_tensor_with_lod. The arrays are NULL if it has no levels. */
+    int32_t lod_levels;
+    const int64_t *lod_sizes;   /* how many offsets each level has */
+    const int64_t *lod_offsets; /* those of each level in turn */
 } tspan_info;
 
 /* The description, valid while the reference is. NULL for NULL. */
@@ -242,6 +251,52 @@ TSPAN_API int64_t tspan_collect(int32_t wait);
 typedef void (*tspan_collect_fn)(void);
 TSPAN_API void tspan_set_collect_callback(tspan_collect_fn callback);
 
+/* ---- Views (since 1.1) --------------------------------------------------------------------- */
+
+/* Each gives a tensor over the source's memory, with its stream and flags, and never copies. Axes
+ * and positions count from 0. A view that leaves axis 0 as it is keeps the LoD; others have none.
+ */
+
+/* The same items in row-major order, under another shape. One extent may be -1, for what is left.
+ * TSPAN_REFUSED: no strides can express it. */
+TSPAN_API int32_t tspan_tensor_reshape(tspan_tensor *source, const int64_t *shape, int32_t ndim,
+                                       tspan_tensor **tensor, tspan_error *error);
+
+/* Axis i of the result is axis `axes[i]` of the source. */
+TSPAN_API int32_t tspan_tensor_permute(tspan_tensor *source, const int64_t *axes, int32_t ndim,
+                                       tspan_tensor **tensor, tspan_error *error);
+
+/* `count` positions of one axis: `start`, `start + step` and so on. `step` may be negative. */
+TSPAN_API int32_t tspan_tensor_slice(tspan_tensor *source, int32_t axis, int64_t start,
+                                     int64_t count, int64_t step, tspan_tensor **tensor,
+                                     tspan_error *error);
+
+/* One position of an axis, without that axis. */
+TSPAN_API int32_t tspan_tensor_select(tspan_tensor *source, int32_t axis, int64_t index,
+                                      tspan_tensor **tensor, tspan_error *error);
+
+/* The same bytes as another type. A different item size changes the length of the last axis.
+ * TSPAN_REFUSED: that axis then is not dense, or the source has an encoding flag. */
+TSPAN_API int32_t tspan_tensor_reinterpret(tspan_tensor *source, tspan_dtype dtype,
+                                           tspan_tensor **tensor, tspan_error *error);
+
+/* Any layout whose bytes lie between the source's lowest and highest. `offset`, from the source's
+ * first item, and `strides` are in bytes. `stride_count` is `ndim`, or 0 for row-major. */
+TSPAN_API int32_t tspan_tensor_as_strided(tspan_tensor *source, const int64_t *shape, int32_t ndim,
+                                          tspan_dtype dtype, const int64_t *strides,
+                                          int32_t stride_count, int64_t offset,
+                                          tspan_tensor **tensor, tspan_error *error);
+
+/* The source with another LoD, or with none if `levels` is 0. A LoD (Paddle's "level of detail")
+ * cuts axis 0 into sequences. Each level has two or more offsets, which start at 0 and never
+ * decrease. The last level's count rows, and end at `shape[0]`; any other's count the next level's
+ * sequences, and end at their number. The arrays, which are as in tspan_info, are copied.
+ *
+ * Hand-overs and copies to new memory keep a LoD. Formats and frameworks without one drop it. */
+TSPAN_API int32_t tspan_tensor_with_lod(tspan_tensor *source, const int64_t *sizes, int32_t levels,
+                                        const int64_t *offsets, int64_t count,
+                                        tspan_tensor **tensor, tspan_error *error);
+
 /* ---- Imports ------------------------------------------------------------------------------- */
 
 /* A flag of tspan_owner: `release` may run while work is pending on the owner's own stream, because
@@ -266,6 +321,9 @@ typedef struct tspan_owner {
      * promises that the memory is not reused before all work that is on `stream` when `release`
      * runs. The release then does not wait. `stream` lasts as long as its CUDA context. */
     int32_t (*record_stream)(void *context, int32_t device_id, tspan_stream stream);
+    /* Since 1.1, and optional: tells the producer of a write, which autograd has to know of. It is
+     * called like a release function, by tspan_tensor_mark_written. */
+    void (*written)(void *context);
 } tspan_owner;
 
 /* Native memory. */
@@ -325,6 +383,7 @@ TSPAN_API int32_t tspan_tensor_from_cai(const tspan_cai *cai, const tspan_owner 
 #define TSPAN_COPY_NEVER 0
 #define TSPAN_COPY_IF_NEEDED 1
 #define TSPAN_COPY_ALWAYS 2
+#define TSPAN_COPY_IF_CHANGED 3 /* since 1.1: if needed, once the device or type is another */
 
 /* Flags of tspan_request: needs, which a copy can meet, */
 #define TSPAN_NEED_WRITABLE 0x01U
@@ -334,6 +393,7 @@ TSPAN_API int32_t tspan_tensor_from_cai(const tspan_cai *cai, const tspan_owner 
 #define TSPAN_NEED_ITEM_STRIDES 0x10U /* strides that are multiples of the item size */
 #define TSPAN_NEED_ITEM_ALIGNED 0x20U /* an address aligned for the item type */
 #define TSPAN_NEED_SHARED 0x40U       /* memory that another process can map */
+#define TSPAN_NEED_COLUMN_MAJOR 0x80U /* since 1.1: dense, first axis fastest; new memory too */
 /* and options. */
 #define TSPAN_IGNORE_READONLY 0x0100U  /* let read-only memory meet TSPAN_NEED_WRITABLE */
 #define TSPAN_DETACH 0x0200U           /* import a tensor that needs gradients */
@@ -343,6 +403,10 @@ TSPAN_API int32_t tspan_tensor_from_cai(const tspan_cai *cai, const tspan_owner 
 /* Since 1.1. */
 #define TSPAN_CONVERT 0x2000U      /* a copy may convert the items to another type */
 #define TSPAN_NON_BLOCKING 0x4000U /* a copy to a GPU or to pinned memory waits for no GPU work */
+/* With TSPAN_CONVERT: `dtype` counts only for its own kind (bool, integer, floating, complex). */
+#define TSPAN_SAME_KIND 0x8000U
+/* An import may copy an object that is not one strided block. A `copy` that allows one adds it. */
+#define TSPAN_IMPORT_MAY_COPY 0x10000U
 
 /* What a consumer needs. NULL counts as all zero: as it is, where it is, on its own stream. */
 typedef struct tspan_request {
@@ -350,7 +414,7 @@ typedef struct tspan_request {
     uint32_t flags;
     int32_t copy;      /* TSPAN_COPY_* */
     int32_t alignment; /* of the first item: a power of two up to 256 */
-    tspan_dtype dtype; /* any other type is refused, never converted */
+    tspan_dtype dtype; /* any other type is refused, unless `flags` has TSPAN_CONVERT */
     int32_t device_type;
     int32_t device_id;
     int32_t reserved;
@@ -411,6 +475,10 @@ TSPAN_API int32_t tspan_tensor_copy(tspan_tensor *source, const tspan_request *r
  * TSPAN_REFUSED) leaves the destination untouched. TSPAN_DRIVER, TSPAN_CAPTURING. */
 TSPAN_API int32_t tspan_tensor_copy_into(tspan_tensor *source, tspan_tensor *destination,
                                          tspan_stream stream, tspan_error *error);
+
+/* Since 1.1. Tells the tensor's producer that its memory has been written, or that a write is
+ * queued. tensorspan's own copies and calls do this themselves. Ignores NULL. */
+TSPAN_API void tspan_tensor_mark_written(tspan_tensor *tensor);
 
 /* Since 1.1. Says that the tensor's memory is also used on the request's stream: its owner is not
  * released until that stream has passed the last release. Orders nothing. Only the request's stream

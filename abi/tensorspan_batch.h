@@ -13,6 +13,26 @@
 extern "C" {
 #endif
 
+/* Sets each `first[i]` to the lowest index of a tensor that is tied to `tensors[i]`: the same
+ * handle, or the same items under the same description and stream, as a weight that is listed
+ * twice.
+ */
+TSPAN_API int32_t tspan_batch_find_ties(tspan_tensor *const *tensors, int64_t count, int64_t *first,
+                                        tspan_error *error);
+
+/* tspan_tensor_require for each source, into an array with room for `count`. Each pair of streams
+ * is ordered once, and all copies are made by one tspan_batch_copy_into. Tied sources share a copy.
+ */
+TSPAN_API int32_t tspan_batch_require(tspan_tensor *const *sources, int64_t count,
+                                      const tspan_request *request, tspan_tensor **tensors,
+                                      int64_t *failed, tspan_error *error);
+
+/* The same for tspan_bridge_export. After a failure, `objects` holds nothing that is the caller's.
+ */
+TSPAN_API int32_t tspan_batch_export(tspan_bridge *bridge, tspan_tensor *const *sources,
+                                     int64_t count, const tspan_request *request, void **objects,
+                                     int64_t *failed, tspan_error *error);
+
 /* tspan_tensor_copy_into for each pair, as if every source were read before any destination is
  * written. The two counts must be equal. `flags` may have these:
  *

@@ -75,6 +75,19 @@ typedef struct tspan_core {
 
     /* Since 1.1. */
     int32_t (*tensor_record_stream)(tspan_tensor *, const tspan_request *, tspan_error *);
+    void (*tensor_mark_written)(tspan_tensor *);
+    int32_t (*tensor_reshape)(tspan_tensor *, const int64_t *, int32_t, tspan_tensor **,
+                              tspan_error *);
+    int32_t (*tensor_permute)(tspan_tensor *, const int64_t *, int32_t, tspan_tensor **,
+                              tspan_error *);
+    int32_t (*tensor_slice)(tspan_tensor *, int32_t, int64_t, int64_t, int64_t, tspan_tensor **,
+                            tspan_error *);
+    int32_t (*tensor_select)(tspan_tensor *, int32_t, int64_t, tspan_tensor **, tspan_error *);
+    int32_t (*tensor_reinterpret)(tspan_tensor *, tspan_dtype, tspan_tensor **, tspan_error *);
+    int32_t (*tensor_as_strided)(tspan_tensor *, const int64_t *, int32_t, tspan_dtype,
+                                 const int64_t *, int32_t, int64_t, tspan_tensor **, tspan_error *);
+    int32_t (*tensor_with_lod)(tspan_tensor *, const int64_t *, int32_t, const int64_t *, int64_t,
+                               tspan_tensor **, tspan_error *);
 } tspan_core;
 
 /* A function that a bridge publishes, for hosts to call through libtensorspan_ffi. Never grows.
@@ -137,8 +150,9 @@ typedef struct tspan_bridge_table {
     int32_t (*recognise)(void *object);
 
     /* A tensor over a borrowed object's memory, which keeps that memory alive by itself, with its
-     * flags and the producer's stream. Never copies. It checks that the object is its own, and
-     * heeds TSPAN_DETACH. The core sees to the rest of the request, and keeps `stream_release`. */
+     * flags and the producer's stream. It copies only under TSPAN_IMPORT_MAY_COPY, and only what is
+     * not one strided block. It checks that the object is its own, and heeds TSPAN_DETACH.
+     * The core sees to the rest of the request, and keeps `stream_release`. */
     int32_t (*import_object)(void *object, const tspan_request *request, tspan_tensor **tensor,
                              tspan_error *error);
 
@@ -151,7 +165,9 @@ typedef struct tspan_bridge_table {
     int32_t (*export_tensor)(tspan_tensor *tensor, void **object, tspan_error *error);
 
     /* A new, writable, row-major object of this shape, type and device, on the current stream.
-     * The core makes the framework's copies in it. On TSPAN_REFUSED it uses memory of its own. */
+     * Since 1.1 `info` may also have a LoD, and column-major `strides` in place of NULL. The core
+     * makes the framework's copies in it. On TSPAN_REFUSED, or if the layout is not the one that
+     * was asked for, it uses memory of its own. */
     int32_t (*allocate)(const tspan_info *info, void **object, tspan_error *error);
 
     void (*release_object)(void *object);

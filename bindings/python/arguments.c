@@ -90,6 +90,12 @@ int tsp_parse_flag(PyObject *value, uint32_t flag, uint32_t *flags) {
 
 int tsp_parse_copy(PyObject *value, int32_t *copy) {
     /* Truth would not do: copy="never" must not mean "always". */
+    PyObject *numpy_bool = value != NULL && value != Py_None && !PyBool_Check(value)
+                               ? tpy_find_loaded("numpy", "bool_")
+                               : NULL;
+    if (numpy_bool != NULL && (PyObject *)Py_TYPE(value) == numpy_bool) {
+        value = PyObject_IsTrue(value) ? Py_True : Py_False;
+    }
     if (value == Py_False) {
         *copy = TSPAN_COPY_NEVER;
     } else if (value == Py_None) {
@@ -102,10 +108,21 @@ int tsp_parse_copy(PyObject *value, int32_t *copy) {
     return 0;
 }
 
-int tsp_parse_device(PyObject *value, int32_t *device_type, int32_t *device_id) {
-    if (!tsp_is_given(value)) {
-        return 0;
+int tsp_parse_order(PyObject *value, uint32_t *flags) {
+    const char *order = tsp_is_given(value) ? tsp_parse_text(value, "order") : "";
+    if (order == NULL) {
+        return -1;
     }
+    if (strcmp(order, "C") == 0 || strcmp(order, "F") == 0) {
+        *flags |= *order == 'C' ? TSPAN_NEED_ROW_MAJOR : TSPAN_NEED_COLUMN_MAJOR;
+    } else if (tsp_is_given(value)) {
+        PyErr_Format(PyExc_ValueError, "order must be 'C', 'F' or None, not %R", value);
+        return -1;
+    }
+    return 0;
+}
+
+static int parse_device_name(PyObject *value, int32_t *device_type, int32_t *device_id) {
     const char *name = tsp_parse_text(value, "device");
     if (name == NULL) {
         return -1;
@@ -116,6 +133,24 @@ int tsp_parse_device(PyObject *value, int32_t *device_type, int32_t *device_id) 
         return -1;
     }
     return 0;
+}
+
+int tsp_parse_device(PyObject *value, int32_t *device_type, int32_t *device_id) {
+    if (!tsp_is_given(value)) {
+        return 0;
+    }
+    if (PyUnicode_Check(value)) {
+        return parse_device_name(value, device_type, device_id);
+    }
+    static PyObject *name_of;
+    name_of = name_of != NULL ? name_of : tpy_find("tensorspan._devices", "name_of");
+    PyObject *name = name_of != NULL ? PyObject_CallFunctionObjArgs(name_of, value, NULL) : NULL;
+    const int result = name == NULL ? -1
+                       : name == Py_None
+                           ? tsp_raise_type("device", "a str or a framework's device", value)
+                           : parse_device_name(name, device_type, device_id);
+    Py_XDECREF(name);
+    return result;
 }
 
 /* Frameworks' own types print as their name, perhaps after a module's: "torch.float32". */
@@ -151,38 +186,46 @@ int tsp_parse_dtype(PyObject *value, tspan_dtype *dtype) {
     return 0;
 }
 
-static int parse_extent(PyObject *value, int64_t *extent) {
-    if (!PyIndex_Check(value)) {
-        return tsp_raise_type("shape", "an int or a sequence of ints", value);
+static int read_integer(PyObject *value, const char *what, const char *expected, int64_t *number) {
+    int overflow = 0;
+    *number = PyIndex_Check(value) ? PyLong_AsLongLongAndOverflow(value, &overflow) : 0;
+    if (!PyIndex_Check(value) || (PyErr_Occurred() && PyErr_ExceptionMatches(PyExc_TypeError))) {
+        return tsp_raise_type(what, expected, value);
     }
-    int overflow;
-    *extent = PyLong_AsLongLongAndOverflow(value, &overflow);
     if (overflow != 0) {
-        PyErr_SetString(PyExc_ValueError, "shape has an extent that does not fit in 64 bits");
-        return -1;
+        PyErr_Format(PyExc_ValueError, "%s has a number that does not fit in 64 bits", what);
     }
-    return *extent == -1 && PyErr_Occurred() ? -1 : 0;
+    return PyErr_Occurred() ? -1 : 0;
 }
 
-int tsp_parse_shape(PyObject *value, int64_t *shape, int32_t *ndim) {
-    if (!PySequence_Check(value)) {
-        *ndim = 1;
-        return parse_extent(value, shape);
+int tsp_parse_integer(PyObject *value, const char *what, int64_t *number) {
+    return read_integer(value, what, "an int", number);
+}
+
+int tsp_parse_axes(PyObject *value, const char *what, int64_t *axes, int32_t *count) {
+    static const char expected[] = "an int or a sequence of ints";
+    const Py_ssize_t size = PySequence_Check(value) ? PySequence_Size(value) : -1;
+    if (size < 0) { /* an array with no axes is a sequence that has no length */
+        if (PyErr_Occurred() && !PyErr_ExceptionMatches(PyExc_TypeError)) {
+            return -1;
+        }
+        PyErr_Clear();
+        *count = 1;
+        return read_integer(value, what, expected, axes);
     }
-    Py_ssize_t count = PySequence_Size(value);
-    if (count > TSPAN_MAX_NDIM) {
-        PyErr_Format(PyExc_ValueError, "shape has %zd axes, and the most is %d", count,
+    if (size > TSPAN_MAX_NDIM) {
+        PyErr_Format(PyExc_ValueError, "%s has %zd axes, and the most is %d", what, size,
                      TSPAN_MAX_NDIM);
         return -1;
     }
-    for (Py_ssize_t axis = 0; axis < count; axis++) {
+    for (Py_ssize_t axis = 0; axis < size; axis++) {
         PyObject *item = PySequence_GetItem(value, axis);
-        int result = item != NULL ? parse_extent(item, &shape[axis]) : -1;
+        int result = item != NULL ? read_integer(item, what, expected, &axes[axis]) : -1;
         Py_XDECREF(item);
         if (result < 0) {
             return -1;
         }
     }
-    *ndim = (int32_t)count;
-    return count < 0 ? -1 : 0;
+    *count = (int32_t)size;
+    return 0;
 }

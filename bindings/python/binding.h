@@ -15,12 +15,20 @@
 /* Raises the exception that stands for the error's status. Always returns NULL. */
 PyObject *tsp_raise(const tspan_error *error);
 
+/* The same. If a copy would mend the refusal, `way_out` takes the place of the advice to allow one.
+ */
+PyObject *tsp_raise_advising(const tspan_error *error, const char *way_out);
+
+/* Puts "`path`: " before the message of the exception that is set. Takes `path`, which may be NULL.
+ * Always returns -1. */
+int tsp_prefix_exception(PyObject *path);
+
 /* Raises TypeError: "`what` must be `expected`, not <the object's type>". Always returns -1. */
 int tsp_raise_type(const char *what, const char *expected, PyObject *object);
 
 /* ---- arguments.c --------------------------------------------------------------------------- */
 
-#define TSP_MAX_PARAMETERS 8
+#define TSP_MAX_PARAMETERS 10
 #define TSP_FASTCALL(function)                                                                     \
     (PyCFunction)(void (*)(void))(function), METH_FASTCALL | METH_KEYWORDS
 
@@ -50,13 +58,23 @@ int tsp_parse_flag(PyObject *value, uint32_t flag, uint32_t *flags);
 /* False, None or True as TSPAN_COPY_*. Leaves `copy` alone if the argument was omitted. */
 int tsp_parse_copy(PyObject *value, int32_t *copy);
 
-/* Leaves both outputs alone for None or an omitted argument. */
+/* "C" or "F" as a need in `flags`. Adds none for None or an omitted argument. */
+int tsp_parse_order(PyObject *value, uint32_t *flags);
+
+/* A name, or a framework's device object. Leaves both outputs alone for None or an omitted
+ * argument. */
 int tsp_parse_device(PyObject *value, int32_t *device_type, int32_t *device_id);
 
 int tsp_parse_dtype(PyObject *value, tspan_dtype *dtype);
 
-/* An integer or a sequence of them. `shape` has room for TSPAN_MAX_NDIM. */
-int tsp_parse_shape(PyObject *value, int64_t *shape, int32_t *ndim);
+int tsp_parse_integer(PyObject *value, const char *what, int64_t *number);
+
+/* An integer or a sequence of them. `axes` has room for TSPAN_MAX_NDIM. */
+int tsp_parse_axes(PyObject *value, const char *what, int64_t *axes, int32_t *count);
+
+static inline int tsp_parse_shape(PyObject *value, int64_t *shape, int32_t *ndim) {
+    return tsp_parse_axes(value, "shape", shape, ndim);
+}
 
 /* ---- Calling the core ---------------------------------------------------------------------- */
 
@@ -95,7 +113,7 @@ void tsp_request_abandon(tspan_request *request);
 typedef struct tsp_tensor {
     PyObject ob_base;
     tspan_tensor *handle; /* NULL once closed */
-    /* Whoever reads the CUDA Array Interface holds only this object, so from then on the memory has
+    /* Whoever reads an array interface holds only this object, so from then on the memory has
      * to outlive close(). */
     tspan_tensor *lent;
     PyObject
@@ -121,6 +139,35 @@ tspan_tensor *tsp_tensor_unwrap(PyObject *self);
 /* The description of an open Tensor, valid until Python code can next run. */
 const tspan_info *tsp_tensor_info(PyObject *self);
 
+/* ---- views.c: the methods of these names, and from_buffer and from_address ------------------ */
+
+PyObject *tsp_tensor_reshape(PyObject *self, PyObject *shape);
+PyObject *tsp_tensor_permute(PyObject *self, PyObject *axes);
+PyObject *tsp_tensor_slice(PyObject *self, PyObject *args, PyObject *keywords);
+PyObject *tsp_tensor_reinterpret(PyObject *self, PyObject *given);
+PyObject *tsp_tensor_with_lod(PyObject *self, PyObject *lod);
+
+/* The LoD as a list of lists. */
+PyObject *tsp_lod_of(const tspan_info *info);
+
+extern PyMethodDef tsp_view_functions[];
+
+/* ---- batch.c. `import` is the request with which each leaf is imported. --------------------- */
+
+/* The tree with each tensor as an object of `target` or, if that is NULL, as a Tensor. Sees to the
+ * request's stream, on failure too. */
+PyObject *tsp_batch_hand_over(PyObject *tree, const tspan_request *import, tspan_bridge *target,
+                              tspan_request *request);
+
+/* In these, the request has the copy's stream and flags, and what `out` must already be. */
+PyObject *tsp_batch_copy_into(PyObject *tree, const tspan_request *import, PyObject *out,
+                              const tspan_request *request);
+int tsp_copy_into(tspan_tensor *const *sources, tspan_tensor *const *destinations, int64_t count,
+                  const tspan_request *request, int64_t *failed);
+
+/* ValueError unless `out` has the source's type, or the one that the caller has named. */
+int tsp_check_out_dtype(const tspan_tensor *source, const tspan_tensor *out, tspan_dtype named);
+
 /* ---- protocols.c --------------------------------------------------------------------------- */
 
 PyObject *tsp_tensor_dlpack(PyObject *self, PyObject *const *args, Py_ssize_t nargs,
@@ -140,17 +187,23 @@ tspan_bridge *tsp_bridge_named(PyObject *name);
 /* The bridge of the framework that made `object`. */
 tspan_bridge *tsp_bridge_of(PyObject *object);
 
+/* Whether a bridge recognises the object. The first is quick, and knows only the types of recent
+ * imports. Neither raises. */
+bool tsp_is_known_tensor(PyObject *object);
+bool tsp_is_tensor(PyObject *object);
+
+/* Raises TypeError. Always returns -1. */
+int tsp_raise_not_a_tensor(PyObject *object, bool is_container);
+
 /* A new reference to a tensor over any object that a bridge knows, a Tensor included. */
 tspan_tensor *tsp_import(PyObject *object, const tspan_request *request);
 
-/* The same for the argument `out`, of which a copy would be no use. */
+/* The same for the argument `out`, of which a copy would be no use. Only the request's device and
+ * needs count, and TSPAN_DETACH. */
 tspan_tensor *tsp_import_out(PyObject *out, const tspan_request *request);
 
 /* A new object of the bridge's framework. */
 PyObject *tsp_export(tspan_bridge *bridge, tspan_tensor *tensor, const tspan_request *request);
-
-/* What an omitted `copy` means: never, unless the request names another device. Cannot fail. */
-int32_t tsp_default_copy(const tspan_request *request, const tspan_info *source);
 
 /* ---- bridge.c ------------------------------------------------------------------------------ */
 

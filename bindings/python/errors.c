@@ -38,10 +38,47 @@ static int errno_of(const tspan_error *error) {
     }
 }
 
-static PyObject *exception_of(const tspan_error *error) {
-    /* A message may have been cut inside a character, or quote bytes that are not text. */
+#define ALLOW_A_COPY "allow a copy with copy=None"
+
+/* The way out of a refusal in Python's words; NULL if the message's own will do. */
+static const char *advice_for(const tspan_error *error, const char *instead_of_a_copy) {
+    if (error->status != TSPAN_REFUSED || error->code <= 0) {
+        return NULL;
+    }
+    if (error->code <= TSPAN_REASON_DTYPE && instead_of_a_copy != NULL) {
+        return instead_of_a_copy;
+    }
+    switch (error->code) {
+    case TSPAN_REASON_READONLY:
+        return ALLOW_A_COPY ", or promise not to write with ignore_readonly=True";
+    case TSPAN_REASON_NOT_SHARED:
+        return "allocate it with shared=True or, on a channel, " ALLOW_A_COPY;
+    case TSPAN_REASON_NO_SUCH_DTYPE:
+        return "convert it by naming another dtype=";
+    case TSPAN_REASON_GRADIENTS:
+        return "pass detach=True to share its values alone";
+    default:
+        return error->code <= TSPAN_REASON_DTYPE ? ALLOW_A_COPY : NULL;
+    }
+}
+
+static PyObject *message_of(const tspan_error *error, const char *way_out) {
+    const char *advice = advice_for(error, way_out);
     Py_ssize_t length = (Py_ssize_t)strnlen(error->message, sizeof error->message);
-    PyObject *message = PyUnicode_DecodeUTF8(error->message, length, "replace");
+    const char *end = advice != NULL ? memrchr(error->message, ';', (size_t)length) : NULL;
+    /* A message may have been cut inside a character, or quote bytes that are not text. */
+    PyObject *cause = PyUnicode_DecodeUTF8(error->message,
+                                           end != NULL ? end - error->message : length, "replace");
+    if (cause == NULL || advice == NULL) {
+        return cause;
+    }
+    PyObject *message = PyUnicode_FromFormat("%U; %s", cause, advice);
+    Py_DECREF(cause);
+    return message;
+}
+
+static PyObject *exception_of(const tspan_error *error, const char *way_out) {
+    PyObject *message = message_of(error, way_out);
     if (message == NULL) {
         return NULL;
     }
@@ -62,7 +99,7 @@ static PyObject *take_pending(void) {
     return value;
 }
 
-PyObject *tsp_raise(const tspan_error *error) {
+PyObject *tsp_raise_advising(const tspan_error *error, const char *way_out) {
     /* An exception that a bridge left set is the cause, unless it asks the program to stop. */
     if (PyErr_Occurred() && !PyErr_ExceptionMatches(PyExc_Exception)) {
         return NULL;
@@ -72,7 +109,7 @@ PyObject *tsp_raise(const tspan_error *error) {
         return NULL;
     }
     PyObject *cause = PyErr_Occurred() ? take_pending() : NULL;
-    PyObject *exception = exception_of(error);
+    PyObject *exception = exception_of(error, way_out);
     if (exception != NULL) {
         if (cause != NULL) {
             PyException_SetCause(exception, Py_NewRef(cause));
@@ -82,6 +119,29 @@ PyObject *tsp_raise(const tspan_error *error) {
     }
     Py_XDECREF(cause);
     return NULL;
+}
+
+PyObject *tsp_raise(const tspan_error *error) {
+    return tsp_raise_advising(error, NULL);
+}
+
+int tsp_prefix_exception(PyObject *path) {
+    PyObject *type, *value, *traceback;
+    PyErr_Fetch(&type, &value, &traceback);
+    PyErr_NormalizeException(&type, &value, &traceback);
+    PyObject *args = path != NULL ? tpy_get(value, "args") : NULL;
+    if (args != NULL && PyTuple_Size(args) == 1 && PyUnicode_Check(PyTuple_GetItem(args, 0))) {
+        PyObject *named =
+            Py_BuildValue("(N)", PyUnicode_FromFormat("%U: %U", path, PyTuple_GetItem(args, 0)));
+        if (named != NULL) {
+            (void)PyObject_SetAttrString(value, "args", named);
+            Py_DECREF(named);
+        }
+    }
+    Py_XDECREF(args);
+    Py_XDECREF(path);
+    PyErr_Restore(type, value, traceback);
+    return -1;
 }
 
 int tsp_raise_type(const char *what, const char *expected, PyObject *object) {

@@ -42,48 +42,58 @@ tspan_bridge *tsp_bridge_named(PyObject *name) {
         return NULL;
     }
     tspan_error error;
-    if (tspan_bridge_open(text, &bridge, &error) != TSPAN_OK) {
-        tsp_raise(&error);
-        return NULL;
-    }
-    if (strcmp(tspan_bridge_kind(bridge), "PyObject") != 0) {
-        PyErr_Format(PyExc_ValueError, "the bridge %R is for %s, not for Python objects", name,
-                     tspan_bridge_kind(bridge));
-        return NULL;
+    const int32_t status = tspan_bridge_open(text, &bridge, &error);
+    if (status != TSPAN_OK || strcmp(tspan_bridge_kind(bridge), "PyObject") != 0) {
+        /* A framework with a C bridge, too, has "-python" after the name of its other. */
+        char other[80];
+        snprintf(other, sizeof other, "%s-python", text);
+        if (tspan_bridge_open(other, &bridge, NULL) != TSPAN_OK) {
+            status != TSPAN_OK
+                ? tsp_raise(&error)
+                : PyErr_Format(PyExc_ValueError, "the bridge %R is for %s, not for Python objects",
+                               name, tspan_bridge_kind(bridge));
+            return NULL;
+        }
     }
     cache_put(&by_name, name, bridge);
     return bridge;
 }
 
+int tsp_raise_not_a_tensor(PyObject *object, bool is_container) {
+    PyObject *name = PyType_GetQualName(Py_TYPE(object));
+    if (name != NULL) {
+        PyErr_Format(PyExc_TypeError,
+                     "an object of type '%U' is not a tensor%s; give a framework's dense array, or "
+                     "an object that speaks DLPack, an array interface or the buffer protocol. "
+                     "`python -m tensorspan` lists the bridges",
+                     name, is_container ? ", and holds none" : "");
+        Py_DECREF(name);
+    }
+    return -1;
+}
+
 tspan_bridge *tsp_bridge_of(PyObject *object) {
     tspan_bridge *bridge;
     tspan_error error;
-    int32_t status = tspan_bridge_find("PyObject", object, &bridge, &error);
+    const int32_t status = tspan_bridge_find("PyObject", object, &bridge, &error);
     if (status == TSPAN_OK) {
         return bridge;
     }
-    PyObject *name = status == TSPAN_NOT_A_TENSOR ? PyType_GetQualName(Py_TYPE(object)) : NULL;
-    const char *text = name != NULL ? PyUnicode_AsUTF8AndSize(name, NULL) : NULL;
-    if (text != NULL) {
-        support_error_set(
-            &error, status, 0,
-            "an object of type '%.200s' is not a tensor; give a framework's dense array, or an "
-            "object that speaks DLPack, an array interface or the buffer protocol. "
-            "`python -m tensorspan` lists the bridges",
-            text);
+    if (status != TSPAN_NOT_A_TENSOR || PyErr_Occurred()) {
+        tsp_raise(&error);
+    } else if (Py_MakePendingCalls() == 0) { /* which raises a Ctrl-C that a bridge has caught */
+        tsp_raise_not_a_tensor(object, false);
     }
-    Py_XDECREF(name);
-    tsp_raise(&error);
     return NULL;
 }
 
-/* The core's way out of a refusal is `copy=None`, which an import from Python has no place for. */
-static void raise_from_import(tspan_error *error, const char *way_out) {
-    char *advice = error->status == TSPAN_REFUSED ? strstr(error->message, "allow a copy") : NULL;
-    if (advice != NULL) {
-        snprintf(advice, sizeof error->message - (size_t)(advice - error->message), "%s", way_out);
-    }
-    tsp_raise(error);
+bool tsp_is_known_tensor(PyObject *object) {
+    return cache_get(&by_type, Py_TYPE(object)) != NULL;
+}
+
+bool tsp_is_tensor(PyObject *object) {
+    tspan_bridge *bridge;
+    return tspan_bridge_find("PyObject", object, &bridge, NULL) == TSPAN_OK;
 }
 
 /* A bridge may know only some objects of a type, so the cache is a guess, which its import checks.
@@ -102,7 +112,7 @@ static tspan_tensor *import_unguessed(PyObject *object, const tspan_request *req
     tspan_tensor *tensor;
     tspan_error error;
     if (tspan_bridge_import(bridge, object, request, &tensor, &error) != TSPAN_OK) {
-        raise_from_import(&error, way_out);
+        tsp_raise_advising(&error, way_out);
         return NULL;
     }
     return tensor;
@@ -119,7 +129,7 @@ static tspan_tensor *import_object(PyObject *object, const tspan_request *reques
             return tensor;
         }
         if (status != TSPAN_NOT_A_TENSOR || PyErr_Occurred()) {
-            raise_from_import(&error, way_out);
+            tsp_raise_advising(&error, way_out);
             return NULL;
         }
     }
@@ -131,7 +141,11 @@ tspan_tensor *tsp_import(PyObject *object, const tspan_request *request) {
 }
 
 tspan_tensor *tsp_import_out(PyObject *out, const tspan_request *request) {
-    return import_object(out, request, "that tensor is `out`: give another, or none");
+    tspan_request as_it_is = tsp_request();
+    as_it_is.flags = request->flags & ~(TSPAN_CONVERT | TSPAN_NON_BLOCKING);
+    as_it_is.device_type = request->device_type;
+    as_it_is.device_id = request->device_id;
+    return import_object(out, &as_it_is, "that tensor is `out`: give another, or none");
 }
 
 PyObject *tsp_export(tspan_bridge *bridge, tspan_tensor *tensor, const tspan_request *request) {
@@ -141,14 +155,4 @@ PyObject *tsp_export(tspan_bridge *bridge, tspan_tensor *tensor, const tspan_req
         return tsp_raise(&error);
     }
     return object;
-}
-
-int32_t tsp_default_copy(const tspan_request *request, const tspan_info *source) {
-    if (request->device_type == 0) {
-        return TSPAN_COPY_NEVER;
-    }
-    bool same_gpu = request->device_id == TSPAN_ANY_GPU || request->device_id == source->device_id;
-    bool stays = request->device_type == source->device_type &&
-                 (request->device_type != TSPAN_CUDA || same_gpu);
-    return stays ? TSPAN_COPY_NEVER : TSPAN_COPY_IF_NEEDED;
 }

@@ -1,5 +1,5 @@
 /* The extension's entry. Its state is the process's, as the core's is. */
-#include "binding.h"
+#include "tree.h"
 
 PyMODINIT_FUNC PyInit__native(void);
 
@@ -16,6 +16,8 @@ PyMODINIT_FUNC PyInit__native(void) {
     }
     if (PyModule_AddStringConstant(module, "__version__", tspan_version()) < 0 ||
         PyModule_AddFunctions(module, tsp_tensor_functions) < 0 ||
+        PyModule_AddFunctions(module, tsp_view_functions) < 0 ||
+        PyModule_AddFunctions(module, tsp_tree_functions) < 0 ||
         PyModule_AddFunctions(module, tsp_process_functions) < 0 ||
         PyModule_AddFunctions(module, tsp_pickle_functions) < 0 || tsp_tensor_init(module) < 0 ||
         tsp_stream_init(module) < 0 || tsp_bridge_init() < 0 || tsp_sharing_init(module) < 0) {

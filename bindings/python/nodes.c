@@ -44,21 +44,9 @@ static int fail_at(const tsp_nodes *out, int64_t index) {
         tsp_raise(&error);
         return -1;
     }
-    PyObject *type, *value, *traceback;
-    PyErr_Fetch(&type, &value, &traceback);
-    PyErr_NormalizeException(&type, &value, &traceback);
-    PyObject *args = PyObject_GetAttrString(value, "args");
-    if (args != NULL && PyTuple_Size(args) == 1 && PyUnicode_Check(PyTuple_GetItem(args, 0))) {
-        PyObject *named = Py_BuildValue(
-            "(N)", PyUnicode_FromFormat("tree%s: %U", path, PyTuple_GetItem(args, 0)));
-        if (named != NULL) {
-            (void)PyObject_SetAttrString(value, "args", named);
-            Py_DECREF(named);
-        }
-    }
-    Py_XDECREF(args);
-    PyErr_Restore(type, value, traceback);
-    return -1;
+    PyObject *whole;
+    TPY_WITH_EXCEPTION_ASIDE(whole = PyUnicode_FromFormat("tree%s", path));
+    return tsp_prefix_exception(whole);
 }
 
 static int read_text(PyObject *text, int32_t kind, tspan_node *node) {

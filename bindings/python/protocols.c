@@ -41,7 +41,7 @@ PyObject *tsp_tensor_dlpack(PyObject *self, PyObject *const *args, Py_ssize_t na
         return NULL;
     }
     const tspan_info *info = tspan_tensor_info(tensor);
-    request.copy = tsp_default_copy(&request, info);
+    request.copy = TSPAN_COPY_IF_CHANGED;
     PyObject *capsule = NULL;
     tspan_error error;
     if (tsp_parse_copy(given[COPY], &request.copy) == 0 &&

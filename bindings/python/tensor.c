@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 #include <structmember.h>
 
 #include "tensorspan_share.h"
@@ -64,7 +65,19 @@ static void tensor_dealloc(PyObject *object) {
 
 /* ---- Attributes ---------------------------------------------------------------------------- */
 
-enum attribute { SHAPE, STRIDES, DTYPE, DEVICE, DATA_PTR, IS_READONLY, IS_SHARED, SIZE, NBYTES };
+enum attribute {
+    SHAPE,
+    STRIDES,
+    DTYPE,
+    DEVICE,
+    DATA_PTR,
+    IS_READONLY,
+    IS_SHARED,
+    NDIM,
+    LOD,
+    SIZE,
+    NBYTES
+};
 
 static PyObject *describe(tspan_tensor *handle, enum attribute attribute) {
     const tspan_info *info = tspan_tensor_info(handle);
@@ -88,6 +101,10 @@ static PyObject *describe(tspan_tensor *handle, enum attribute attribute) {
         return PyBool_FromLong(info->flags & TSPAN_READONLY);
     case IS_SHARED:
         return PyBool_FromLong(tspan_tensor_is_shared(handle));
+    case NDIM:
+        return PyLong_FromLong(info->ndim);
+    case LOD:
+        return tsp_lod_of(info);
     case SIZE:
         return PyLong_FromLongLong(info->count);
     default:
@@ -166,6 +183,50 @@ static PyObject *tensor_record_stream(PyObject *self, PyObject *stream) {
     return recorded ? Py_NewRef(Py_None) : handle != NULL ? tsp_raise(&error) : NULL;
 }
 
+/* ---- For Pillow and other readers of NumPy's array interface -------------------------------- */
+
+static PyObject *tensor_tobytes(PyObject *self, PyObject *Py_UNUSED(unused)) {
+    tspan_request request = tsp_request();
+    request.flags = TSPAN_NEED_ROW_MAJOR;
+    request.copy = TSPAN_COPY_IF_NEEDED;
+    request.device_type = TSPAN_CPU;
+    tspan_tensor *dense = tsp_import(self, &request);
+    const tspan_info *info = tspan_tensor_info(dense);
+    PyObject *bytes = dense != NULL ? PyBytes_FromStringAndSize(info->data, info->nbytes) : NULL;
+    tsp_release(dense);
+    return bytes;
+}
+
+/* The strides are always given: Pillow then calls tobytes, and not for a buffer with no type. */
+static PyObject *tensor_array_interface(PyObject *object, void *Py_UNUSED(unused)) {
+    tsp_tensor *self = (tsp_tensor *)object;
+    Py_buffer view;
+    if (PyObject_GetBuffer(object, &view, PyBUF_RECORDS_RO) < 0) {
+        if (PyErr_ExceptionMatches(PyExc_BufferError) || PyErr_ExceptionMatches(PyExc_ValueError)) {
+            PyErr_SetString(PyExc_AttributeError,
+                            "the Tensor has no __array_interface__: it is "
+                            "closed, on a GPU, or of a type that NumPy lacks");
+        }
+        return NULL;
+    }
+    if (self->lent == NULL) {
+        self->lent = tspan_tensor_retain(self->handle);
+    }
+    const char *format = view.format;
+    const int kind = *format == 'Z'            ? 'c'
+                     : *format == '?'          ? 'b'
+                     : strchr("efd", *format)  ? 'f'
+                     : strchr("bhil", *format) ? 'i'
+                                               : 'u';
+    PyObject *interface = Py_BuildValue(
+        "{sN sN sN s(NO) si}", "shape", tpy_tuple_of(view.shape, view.ndim), "strides",
+        tpy_tuple_of(view.strides, view.ndim), "typestr",
+        PyUnicode_FromFormat("%c%c%zd", view.itemsize == 1 ? '|' : '<', kind, view.itemsize),
+        "data", PyLong_FromVoidPtr(view.buf), view.readonly ? Py_True : Py_False, "version", 3);
+    PyBuffer_Release(&view);
+    return interface;
+}
+
 /* ---- Closing ------------------------------------------------------------------------------- */
 
 static PyObject *tensor_close(PyObject *object, PyObject *Py_UNUSED(unused)) {
@@ -205,6 +266,19 @@ static PyMethodDef tensor_methods[] = {
      "Say that the memory is also used on `stream`, which orders nothing.\n\n"
      "Once this Tensor and all that was made from it are gone, the memory is kept until that\n"
      "stream has finished the work that it has by then."},
+    {"reshape", tsp_tensor_reshape, METH_O,
+     "reshape($self, shape, /)\n--\n\nA view under another shape, of which one extent may be -1."},
+    {"permute", tsp_tensor_permute, METH_O,
+     "permute($self, axes, /)\n--\n\nA view with its axes in this order."},
+    {"slice", (PyCFunction)(void (*)(void))tsp_tensor_slice, METH_VARARGS | METH_KEYWORDS,
+     "slice($self, /, axis, start=None, stop=None, step=None)\n--\n\n"
+     "A view of start:stop:step along one axis."},
+    {"reinterpret", tsp_tensor_reinterpret, METH_O,
+     "reinterpret($self, dtype, /)\n--\n\nA view of the same bytes as another type."},
+    {"with_lod", tsp_tensor_with_lod, METH_O,
+     "with_lod($self, lod, /)\n--\n\nA view with these sequence offsets; [] for none."},
+    {"tobytes", tensor_tobytes, METH_NOARGS,
+     "tobytes($self, /)\n--\n\nThe items in row-major order."},
     {"__enter__", tensor_enter, METH_NOARGS, "__enter__($self, /)\n--\n\n"},
     {"__exit__", tensor_close, METH_VARARGS, "__exit__($self, /, *exception)\n--\n\n"},
     {"__reduce_ex__", tsp_tensor_reduce, METH_O,
@@ -229,10 +303,14 @@ static PyGetSetDef tensor_attributes[] = {
     {"data_ptr", tensor_attribute, NULL, "The first item's address; 0 if empty.", (void *)DATA_PTR},
     {"readonly", tensor_attribute, NULL, "Whether writing is forbidden.", (void *)IS_READONLY},
     {"shared", tensor_attribute, NULL, "Whether another process can map it.", (void *)IS_SHARED},
+    {"ndim", tensor_attribute, NULL, "The number of axes.", (void *)NDIM},
+    {"lod", tensor_attribute, NULL, "Paddle's sequence offsets, a list for each level.",
+     (void *)LOD},
     {"size", tensor_attribute, NULL, "The number of items.", (void *)SIZE},
     {"nbytes", tensor_attribute, NULL, "The items' bytes, without gaps.", (void *)NBYTES},
     {"stream", tensor_stream, NULL, "The Stream on which the memory may be used now.", NULL},
     {"__cuda_array_interface__", tsp_tensor_cai, NULL, "For GPU memory only.", NULL},
+    {"__array_interface__", tensor_array_interface, NULL, "For host memory only.", NULL},
     {NULL, NULL, NULL, NULL, NULL},
 };
 

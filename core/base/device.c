@@ -51,15 +51,18 @@ int32_t tspan_device_parse(const char *name, int32_t *device_type, int32_t *devi
         return tsi_fail_null(error, !name ? "name" : !device_type ? "device_type" : "device_id");
     }
     for (int32_t type = 0; type <= TSPAN_MANAGED; type++) {
-        if (names[type] && strcmp(name, names[type]) == 0) {
+        if (names[type] && strcmp(strcmp(name, "gpu") ? name : "cuda", names[type]) == 0) {
             *device_type = type;
             *device_id = type == TSPAN_CUDA || type == TSPAN_MANAGED ? TSPAN_ANY_GPU : 0;
             return TSPAN_OK;
         }
     }
-    if (strncmp(name, "cuda:", 5) == 0 && name[5] >= '0' && name[5] <= '9') {
+    const size_t prefix = strncmp(name, "cuda:", 5) == 0  ? 5
+                          : strncmp(name, "gpu:", 4) == 0 ? 4
+                                                          : 0;
+    if (prefix && name[prefix] >= '0' && name[prefix] <= '9') {
         char *end;
-        const unsigned long long id = strtoull(name + 5, &end, 10);
+        const unsigned long long id = strtoull(name + prefix, &end, 10);
         if (*end == '\0' && id <= INT32_MAX) {
             *device_type = TSPAN_CUDA;
             *device_id = (int32_t)id;

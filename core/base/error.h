@@ -16,8 +16,8 @@
         }                                                                                          \
     } while (0)
 
-/* Ends the message of every refusal that a copy would mend. */
-#define TSI_ALLOW_A_COPY "allow a copy with copy=None (TSPAN_COPY_IF_NEEDED in C)"
+/* Ends the message of every refusal that a copy would mend. Bindings replace it by the reason. */
+#define TSI_ALLOW_A_COPY "allow a copy with TSPAN_COPY_IF_NEEDED"
 
 /* A name by value, for messages. */
 typedef struct tsi_name {
@@ -30,7 +30,7 @@ tsi_error_set(tspan_error *error, int32_t status, int32_t code, const char *form
 /* A macro, so that compilers and analysers see which status comes back. */
 #define tsi_fail(error, status, ...) (tsi_error_set((error), (status), 0, __VA_ARGS__), (status))
 
-/* A refusal that a copy would mend, with its TSPAN_REASON_*. */
+/* A refusal with a TSPAN_REASON_*. The way out follows the message's last "; ". */
 #define tsi_refuse(error, reason, ...)                                                             \
     (tsi_error_set((error), TSPAN_REFUSED, (reason), __VA_ARGS__), TSPAN_REFUSED)
 

@@ -11,9 +11,9 @@ static bool allocates_on(const tspan_bridge_table *table, int32_t device_type) {
  */
 static int32_t import_new(const tsi_framework_allocator *self, void *object,
                           const tsi_allocation *wanted, tspan_tensor **tensor, tspan_error *error) {
+    const uint32_t order = wanted->layout.strides ? TSPAN_NEED_COLUMN_MAJOR : TSPAN_NEED_ROW_MAJOR;
     const tspan_request needs = {.size = sizeof needs,
-                                 .flags = TSPAN_NEED_WRITABLE | TSPAN_NEED_ROW_MAJOR |
-                                          TSPAN_NEED_ITEM_ALIGNED,
+                                 .flags = TSPAN_NEED_WRITABLE | TSPAN_NEED_ITEM_ALIGNED | order,
                                  .alignment = self->alignment,
                                  .device_type = wanted->layout.device_type,
                                  .device_id = wanted->layout.device_id};
@@ -30,6 +30,9 @@ static int32_t import_new(const tsi_framework_allocator *self, void *object,
     } else if (imported->info.device_type == TSPAN_PINNED && tsi_tensor_is_unique(imported)) {
         tsi_tensor_rebind(imported, TSPAN_STREAM_HOST); /* nothing is pending on new host memory */
     }
+    if (tsi_tensor_is_unique(imported)) {
+        imported->written = NULL; /* autograd has yet to see it */
+    }
     *tensor = imported;
     return TSPAN_OK;
 }
@@ -41,15 +44,21 @@ static int32_t allocate_in_framework(tsi_framework_allocator *self, const tsi_al
         return TSPAN_REFUSED;
     }
     const int64_t item_size = tspan_dtype_size(layout->dtype);
-    const tspan_info info = {.size = sizeof info,
-                             .shape = layout->shape,
-                             .ndim = layout->ndim,
-                             .dtype = layout->dtype,
-                             .device_type = layout->device_type,
-                             .device_id = layout->device_id,
-                             .item_size = item_size,
-                             .count = wanted->nbytes / item_size,
-                             .nbytes = wanted->nbytes};
+    tspan_info info = {.size = sizeof info,
+                       .shape = layout->shape,
+                       .strides = layout->strides,
+                       .ndim = layout->ndim,
+                       .dtype = layout->dtype,
+                       .device_type = layout->device_type,
+                       .device_id = layout->device_id,
+                       .item_size = item_size,
+                       .count = wanted->nbytes / item_size,
+                       .nbytes = wanted->nbytes};
+    if (self->source) {
+        info.lod_levels = self->source->lod_levels;
+        info.lod_sizes = self->source->lod_sizes;
+        info.lod_offsets = self->source->lod_offsets;
+    }
     void *object;
     TSI_TRY(self->table->allocate(&info, &object, error));
     const int32_t status = import_new(self, object, wanted, tensor, error);
@@ -71,8 +80,10 @@ static int32_t allocate(tsi_allocator *self, const tsi_allocation *wanted, tspan
 }
 
 void tsi_framework_allocator_init(tsi_framework_allocator *self, const tspan_bridge_table *table,
-                                  tsi_handover *handover, bool is_wanted) {
-    *self = (tsi_framework_allocator){{allocate}, table, handover->request.alignment, NULL};
+                                  tsi_handover *handover, const tspan_tensor *source,
+                                  bool is_wanted) {
+    *self = (tsi_framework_allocator){
+        {allocate}, table, source ? &source->info : NULL, handover->request.alignment, NULL};
     if (is_wanted && table->allocate && !(handover->request.flags & TSPAN_NEED_SHARED)) {
         handover->allocator = &self->base;
     }
@@ -102,7 +113,7 @@ int32_t tspan_bridge_empty(tspan_bridge *bridge, const int64_t *shape, int32_t n
     TSI_TRY(tsi_bridge_check_accepted(&bridge->table, &handover.request, &info, error));
 
     tsi_framework_allocator allocator;
-    tsi_framework_allocator_init(&allocator, &bridge->table, &handover, true);
+    tsi_framework_allocator_init(&allocator, &bridge->table, &handover, NULL, true);
     const int32_t status = tsi_handover_empty(&handover, shape, ndim, dtype, tensor, error);
     tsi_framework_allocator_close(&allocator, &handover);
     return tsi_handover_end(&handover, status);

@@ -53,6 +53,7 @@ int32_t tsi_bridge_check_accepted(const tspan_bridge_table *table, const tspan_r
 typedef struct tsi_framework_allocator {
     tsi_allocator base;
     const tspan_bridge_table *table;
+    const tspan_info *source; /* of a copy, for its LoD; or NULL */
     int32_t alignment;
     void *object; /* a reference to the framework's object behind the allocation, if there is one */
 } tsi_framework_allocator;
@@ -60,7 +61,8 @@ typedef struct tsi_framework_allocator {
 /* Becomes the hand-over's allocator if it `is_wanted`, and the framework has one for the request.
  */
 void tsi_framework_allocator_init(tsi_framework_allocator *self, const tspan_bridge_table *table,
-                                  tsi_handover *handover, bool is_wanted);
+                                  tsi_handover *handover, const tspan_tensor *source,
+                                  bool is_wanted);
 void tsi_framework_allocator_close(tsi_framework_allocator *self, tsi_handover *handover);
 
 /* streams.c */
@@ -79,6 +81,9 @@ int32_t tsi_bridge_search(const char *name, char *path, size_t size, tspan_error
 
 /* Calls `found` with the name of each plugin in the search path; a name may come twice. */
 int32_t tsi_bridge_scan(bool (*found)(const char *name), tspan_error *error);
+
+/* suggest.c. Returns `status`, and rewrites the error if `name` looks like a slip for another. */
+int32_t tsi_bridge_suggest(const char *name, int32_t status, tspan_error *error);
 
 /* load.c: from a file or an entry function to a checked, unregistered bridge, which is malloc'ed.
  */

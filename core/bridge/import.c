@@ -19,7 +19,10 @@ static int32_t set_producer_stream(tspan_tensor **tensor, tspan_stream stream, t
 
 static int32_t import(const tspan_bridge_table *table, void *object, tsi_handover *handover,
                       tspan_tensor **tensor, tspan_error *error) {
-    const tspan_request *request = &handover->request;
+    tspan_request *request = &handover->request;
+    if (request->copy == TSPAN_COPY_IF_NEEDED || request->copy == TSPAN_COPY_ALWAYS) {
+        request->flags |= TSPAN_IMPORT_MAY_COPY;
+    }
     tspan_tensor *imported;
     tsi_collect_some(); /* a deleter may change the object, so the pending ones run first */
     TSI_TRY(table->import_object(object, request, &imported, error));
@@ -27,6 +30,7 @@ static int32_t import(const tspan_bridge_table *table, void *object, tsi_handove
         TSI_TRY(set_producer_stream(&imported, request->producer_stream, error));
     }
     tsi_decision decision;
+    tsi_request_settle(request, &imported->info);
     int32_t status = tsi_adopt_stream_owner(handover, imported, error);
     if (status == TSPAN_OK) {
         status = tsi_decide(handover, imported, &decision, error);

@@ -88,13 +88,16 @@ int32_t tspan_bridge_register(tspan_bridge_entry_fn entry, tspan_bridge **bridge
 
 static int32_t load_by_name(const char *name, tspan_bridge **fresh, tspan_error *error) {
     if (!tsi_bridge_name_is_valid(name)) {
-        return tsi_fail(error, TSPAN_INVALID,
-                        "\"%.100s\" is no bridge's name; give a name such as \"torch\", or a "
-                        "plugin's absolute path",
-                        name);
+        tsi_error_set(error, TSPAN_INVALID, 0,
+                      "\"%.100s\" is no bridge's name; give a name such as \"torch\", or a "
+                      "plugin's absolute path",
+                      name);
+        return tsi_bridge_suggest(name, TSPAN_INVALID, error);
     }
     char path[PATH_MAX];
-    TSI_TRY(tsi_bridge_search(name, path, sizeof path, error));
+    if (tsi_bridge_search(name, path, sizeof path, error) != TSPAN_OK) {
+        return tsi_bridge_suggest(name, TSPAN_NOT_FOUND, error);
+    }
     TSI_TRY(tsi_bridge_load(path, fresh, error));
     const char *own_name = (*fresh)->table.name;
     if (strcmp(own_name, name) != 0) {

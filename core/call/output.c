@@ -7,7 +7,7 @@ static int32_t allocate_in_framework(const tspan_bridge_table *table, tsi_handov
                                      const tspan_info *wanted, tspan_tensor **tensor, void **object,
                                      tspan_error *error) {
     tsi_framework_allocator allocator;
-    tsi_framework_allocator_init(&allocator, table, handover, true);
+    tsi_framework_allocator_init(&allocator, table, handover, NULL, true);
     const int32_t status =
         tsi_handover_empty(handover, wanted->shape, wanted->ndim, wanted->dtype, tensor, error);
     if (status == TSPAN_OK) {

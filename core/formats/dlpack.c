@@ -53,7 +53,8 @@ static int32_t check_header(const DLManagedTensorVersioned *managed, tspan_error
                         "that version",
                         managed->version.major, managed->version.minor);
     }
-    if (TSI_UNLIKELY(managed->flags & ~known)) {
+    /* A later minor version only adds what an older consumer can do without. */
+    if (TSI_UNLIKELY(managed->flags & ~known) && managed->version.minor <= written_version.minor) {
         return tsi_fail(error, TSPAN_INVALID, "DLPack `flags` has the unknown bits 0x%llx",
                         (unsigned long long)(managed->flags & ~known));
     }

@@ -1,1 +1,1 @@
-target_sources(tensorspan_objects PRIVATE bind.c decide.c handover.c request.c)
+target_sources(tensorspan_objects PRIVATE batch.c bind.c decide.c handover.c request.c)

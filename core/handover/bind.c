@@ -1,4 +1,6 @@
 /* Step four of a hand-over: ordering the streams, and making the consumer's handle. */
+#include <string.h>
+
 #include "base/thread.h"
 #include "handover/handover.h"
 #include "stream/order.h"
@@ -74,11 +76,32 @@ int32_t tsi_adopt_stream_owner(tsi_handover *handover, tspan_tensor *fresh, tspa
     return TSPAN_OK;
 }
 
+static struct tsi_ordered_pair pair_of(const tspan_tensor *child) {
+    const tspan_tensor *parent = child->parent;
+    return (struct tsi_ordered_pair){child->info.stream,
+                                     parent->info.stream,
+                                     child->info.stream_device_id,
+                                     parent->info.stream_device_id,
+                                     child->thread,
+                                     parent->thread};
+}
+
+static bool is_ordered(const tsi_ordered_pairs *ordered, const tspan_tensor *child) {
+    const struct tsi_ordered_pair pair = pair_of(child);
+    for (uint32_t i = 0; i < ordered->count && i < TSI_ORDERED_PAIRS; i++) {
+        if (memcmp(&ordered->pairs[i], &pair, sizeof pair) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static int32_t order_after_parent(const tsi_handover *handover, tspan_tensor *child,
                                   tspan_error *error) {
     const tspan_request *request = &handover->request;
     const tspan_tensor *parent = child->parent;
-    if (parent->info.count == 0 || request->stream == TSPAN_STREAM_UNORDERED) {
+    if (parent->info.count == 0 || request->stream == TSPAN_STREAM_UNORDERED ||
+        (handover->ordered && is_ordered(handover->ordered, child))) {
         return TSPAN_OK;
     }
     /* The child's release joins a capture that it has forked, if it is sure of its stream then. */
@@ -89,6 +112,10 @@ static int32_t order_after_parent(const tsi_handover *handover, tspan_tensor *ch
                                may_fork ? &forked : NULL, error));
     if (forked && !(parent->traits & TSI_ON_TRANSIENT_STREAM)) {
         child->traits |= TSI_FORKED_CAPTURE;
+    }
+    /* Each child that forks a capture joins it back itself, so it has to find that out. */
+    if (handover->ordered && !forked) {
+        handover->ordered->pairs[handover->ordered->count++ % TSI_ORDERED_PAIRS] = pair_of(child);
     }
     return parent->thread && child->thread && parent->thread != child->thread
                ? tsi_order_threads(tsi_tensor_stream(parent), error)

@@ -3,6 +3,7 @@
  */
 #include <inttypes.h>
 
+#include "copy/convert.h"
 #include "handover/handover.h"
 #include "stream/order.h"
 #include "tensor/dtype.h"
@@ -89,6 +90,10 @@ int32_t tsi_check_sharing(const tspan_tensor *source, const tspan_request *reque
                           const char *consumer, tspan_error *error) {
     const tspan_info *info = &source->info;
     const uint32_t needs = request->flags;
+    if (TSI_UNLIKELY(request->dtype && request->dtype != info->dtype)) {
+        return REFUSE(DTYPE, "%s needs %s, and the tensor is %s", consumer,
+                      TSI_DTYPE(request->dtype), TSI_DTYPE(info->dtype));
+    }
     if (request->device_type && !is_usable_on(info, request->device_type, request->device_id)) {
         return REFUSE(DEVICE, "the tensor is on device %s, and %s needs it on %s",
                       TSI_DEVICE(info->device_type, info->device_id), consumer,
@@ -104,6 +109,11 @@ int32_t tsi_check_sharing(const tspan_tensor *source, const tspan_request *reque
     if (TSI_UNLIKELY(info->flags & TSI_ENCODING) && !(needs & TSPAN_KEEP_ENCODING)) {
         return refuse_encoding(info->flags, consumer, error);
     }
+    if (TSI_UNLIKELY(needs & TSPAN_NEED_COLUMN_MAJOR) && !tsi_layout_is_column_major(info)) {
+        return REFUSE(STRIDES,
+                      "%s needs a dense, column-major tensor, and this one's strides are not",
+                      consumer);
+    }
     if (!(info->flags & TSPAN_ROW_MAJOR)) {
         TSI_TRY(check_strides(source, needs, consumer, error));
     }
@@ -112,8 +122,7 @@ int32_t tsi_check_sharing(const tspan_tensor *source, const tspan_request *reque
         (needs & (TSPAN_NEED_WRITABLE | TSPAN_IGNORE_READONLY)) == TSPAN_NEED_WRITABLE) {
         return tsi_refuse(error, TSPAN_REASON_READONLY,
                           "the tensor is read-only, and %s could write to it; " TSI_ALLOW_A_COPY
-                          ", or promise not to write with ignore_readonly=True "
-                          "(TSPAN_IGNORE_READONLY)",
+                          ", or promise not to write with TSPAN_IGNORE_READONLY",
                           consumer);
     }
     if ((needs & TSPAN_NEED_SHARED) && !tspan_tensor_is_shared(source)) {
@@ -145,8 +154,8 @@ int32_t tsi_decide_device(const tspan_request *request, const tspan_tensor *sour
 }
 
 /* New GPU memory is freed on its stream, so that stream must be one that outlives it. */
-static tspan_stream choose_stream(const tspan_request *request, const tspan_tensor *source,
-                                  int32_t device_id) {
+tspan_stream tsi_decide_stream(const tspan_request *request, const tspan_tensor *source,
+                               int32_t device_id) {
     const tspan_stream asked = tsi_stream_settle(request->stream);
     if (asked == TSPAN_STREAM_LEGACY ||
         (tsi_stream_is_cuda(asked) && !(request->flags & TSPAN_TRANSIENT_STREAM))) {
@@ -167,7 +176,7 @@ int32_t tsi_decide_allocation(const tspan_request *request, const tspan_tensor *
     TSI_TRY(tsi_decide_device(request, source, &layout->device_type, &layout->device_id, error));
     allocation->stream = tsi_is_host(layout->device_type)
                              ? TSPAN_STREAM_HOST
-                             : choose_stream(request, source, layout->device_id);
+                             : tsi_decide_stream(request, source, layout->device_id);
     return TSPAN_OK;
 }
 
@@ -186,14 +195,42 @@ static int32_t ask_consumer(const tsi_handover *handover, const tspan_tensor *so
     return status;
 }
 
+/* Refuses the types and orders that no copy would give. */
+static int32_t check_possible(const tsi_handover *handover, const tspan_info *info,
+                              tspan_error *error) {
+    const tspan_request *request = &handover->request;
+    if (request->dtype && request->dtype != info->dtype) {
+        if (tspan_dtype_size(request->dtype) == 0) {
+            return tsi_dtype_fail(request->dtype, error);
+        }
+        TSI_TRY(tsi_convert_check(info->dtype, request->dtype, error));
+        if (!(request->flags & TSPAN_CONVERT)) {
+            return tsi_refuse(error, TSPAN_REASON_DTYPE,
+                              "%s needs %s, but the tensor is %s; allow a conversion with "
+                              "TSPAN_CONVERT and TSPAN_COPY_IF_NEEDED",
+                              handover->consumer, TSI_DTYPE(request->dtype),
+                              TSI_DTYPE(info->dtype));
+        }
+    }
+    int32_t long_axes = 0;
+    for (int32_t axis = 0; axis < info->ndim; axis++) {
+        long_axes += info->shape[axis] > 1;
+    }
+    const uint32_t both = TSPAN_NEED_ROW_MAJOR | TSPAN_NEED_COLUMN_MAJOR;
+    if ((request->flags & both) == both && long_axes > 1 && info->count > 0) {
+        return tsi_fail(error, TSPAN_REFUSED,
+                        "%s takes only row-major tensors; do not ask for column-major order",
+                        handover->consumer);
+    }
+    return TSPAN_OK;
+}
+
 int32_t tsi_decide(const tsi_handover *handover, const tspan_tensor *source, tsi_decision *decision,
                    tspan_error *error) {
     const tspan_request *request = &handover->request;
     const tspan_info *info = &source->info;
-    if (TSI_UNLIKELY(request->dtype && request->dtype != info->dtype)) {
-        return tsi_fail(error, TSPAN_REFUSED,
-                        "%s needs %s, but the tensor is %s; convert it in its own framework first",
-                        handover->consumer, TSI_DTYPE(request->dtype), TSI_DTYPE(info->dtype));
+    if (TSI_UNLIKELY(request->dtype || (request->flags & TSPAN_NEED_COLUMN_MAJOR))) {
+        TSI_TRY(check_possible(handover, info, error));
     }
     decision->copies = false;
     if (request->copy != TSPAN_COPY_ALWAYS) {
@@ -208,9 +245,10 @@ int32_t tsi_decide(const tsi_handover *handover, const tspan_tensor *source, tsi
         }
     }
     decision->copies = true;
-    decision->allocation.layout = (tspan_buffer){.size = sizeof(tspan_buffer),
-                                                 .ndim = info->ndim,
-                                                 .shape = info->shape,
-                                                 .dtype = info->dtype};
+    decision->allocation.layout =
+        (tspan_buffer){.size = sizeof(tspan_buffer),
+                       .ndim = info->ndim,
+                       .shape = info->shape,
+                       .dtype = request->dtype ? request->dtype : info->dtype};
     return tsi_decide_allocation(request, source, &decision->allocation, error);
 }

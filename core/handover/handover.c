@@ -6,34 +6,29 @@
 #include "base/log.h"
 #include "stream/order.h"
 #include "tensor/release.h"
-
-/* A host copy this short is over before another thread could make use of the caller's lock. */
-#define BRIEF_COPY_BYTES (INT64_C(128) << 10)
+#include "tensorspan_batch.h"
 
 static tsi_allocator *own_allocator(const tspan_request *request) {
     return request->flags & TSPAN_NEED_SHARED ? &tsi_shared_allocator : &tsi_private_allocator;
 }
 
-/* Step 2. `source` may be NULL. `locked` is the request if its caller's lock is held, else NULL. */
-static int32_t allocate(tsi_handover *handover, const tsi_allocation *wanted,
-                        const tspan_tensor *source, const tspan_request *locked,
-                        tspan_tensor **tensor, tspan_error *error) {
+static int32_t allocate_in_order(tsi_handover *handover, const tsi_allocation *wanted,
+                                 const tspan_request *locked, tspan_tensor **fresh,
+                                 tspan_error *error) {
     tsi_allocator *allocator =
         handover->allocator ? handover->allocator : own_allocator(&handover->request);
-    tspan_tensor *fresh;
+    tsi_allocation ordered = *wanted;
+    int64_t strides[TSPAN_MAX_NDIM];
+    if (handover->request.flags & TSPAN_NEED_COLUMN_MAJOR) {
+        int64_t dense = tspan_dtype_size(wanted->layout.dtype);
+        for (int32_t axis = 0; axis < wanted->layout.ndim; axis++) {
+            strides[axis] = dense;
+            dense *= wanted->layout.shape[axis] ? wanted->layout.shape[axis] : 1;
+        }
+        ordered.layout.strides = strides;
+    }
     tsi_collect_some();
-    TSI_TRY(tsi_allocate(allocator, wanted, locked, &fresh, error));
-    if (source && source->info.stream == fresh->info.stream && !fresh->stream_owner &&
-        tsi_tensor_is_unique(fresh)) {
-        tsi_tensor_set_stream_owner(fresh, source->stream_owner);
-    }
-    const int32_t status = tsi_adopt_stream_owner(handover, fresh, error);
-    if (status != TSPAN_OK) {
-        tspan_tensor_release(fresh);
-        return status;
-    }
-    *tensor = fresh;
-    return TSPAN_OK;
+    return tsi_allocate(allocator, &ordered, locked, fresh, error);
 }
 
 /* The copy would pull the consumer's stream into a capture, as sharing would. */
@@ -46,28 +41,18 @@ static int32_t refuse_fork(const tsi_handover *handover, const tsi_allocation *w
     return tsi_order_handover(consumer, tsi_tensor_stream(source), NULL, NULL, error);
 }
 
-/* Steps 2 and 3. The library's own allocators can be slow, so they run with the lock dropped. */
-static int32_t make_copy(tsi_handover *handover, const tsi_allocation *wanted, tspan_tensor *source,
-                         tspan_tensor **copy, tspan_error *error) {
-    const tspan_request *request = &handover->request;
-    const bool is_brief = source->info.device_type == TSPAN_CPU &&
-                          wanted->layout.device_type == TSPAN_CPU &&
-                          wanted->nbytes <= BRIEF_COPY_BYTES;
-    TSI_TRY(refuse_fork(handover, wanted, source, error));
-    *copy = NULL;
-    if (is_brief || handover->allocator) {
-        TSI_TRY(allocate(handover, wanted, source, request, copy, error));
+/* Gives a copy's private destination the stream that it needs, and what keeps that alive. */
+static void follow_source(const tspan_request *request, const tspan_tensor *source,
+                          tspan_tensor *fresh) {
+    const tspan_info *from = &source->info;
+    if ((request->flags & TSPAN_NON_BLOCKING) && fresh->info.device_type == TSPAN_PINNED &&
+        !tsi_is_host(from->device_type)) {
+        tsi_tensor_rebind(fresh, tsi_decide_stream(request, source, from->device_id));
+        fresh->info.stream_device_id = from->device_id;
     }
-    void *state = tsi_unlock(is_brief ? NULL : request);
-    int32_t status = *copy ? TSPAN_OK : allocate(handover, wanted, source, NULL, copy, error);
-    if (status == TSPAN_OK) {
-        status = tspan_tensor_copy_into(source, *copy, TSPAN_STREAM_UNSPECIFIED, error);
+    if (from->stream == fresh->info.stream && !fresh->stream_owner) {
+        tsi_tensor_set_stream_owner(fresh, source->stream_owner);
     }
-    tsi_relock(is_brief ? NULL : request, state);
-    if (status != TSPAN_OK) {
-        tspan_tensor_release(*copy);
-    }
-    return status;
 }
 
 static void log_copy(const tsi_handover *handover, const tspan_tensor *source) {
@@ -80,13 +65,65 @@ static void log_copy(const tsi_handover *handover, const tspan_tensor *source) {
                 : "a copy was asked for");
 }
 
+int32_t tsi_handover_allocate(tsi_handover *handover, const tsi_allocation *wanted,
+                              const tspan_tensor *source, const tspan_request *locked,
+                              tspan_tensor **tensor, tspan_error *error) {
+    if (source) {
+        log_copy(handover, source);
+        handover->copied = true;
+        TSI_TRY(refuse_fork(handover, wanted, source, error));
+    }
+    tspan_tensor *fresh;
+    TSI_TRY(allocate_in_order(handover, wanted, locked, &fresh, error));
+    if (source && tsi_tensor_is_unique(fresh)) {
+        follow_source(&handover->request, source, fresh);
+    }
+    int32_t status = tsi_adopt_stream_owner(handover, fresh, error);
+    if (status == TSPAN_OK && source && source->info.lod_levels > 0) {
+        status = tsi_tensor_inherit_lod(&fresh, &source->info, error);
+    }
+    if (status != TSPAN_OK) {
+        tspan_tensor_release(fresh);
+        return status;
+    }
+    *tensor = fresh;
+    return TSPAN_OK;
+}
+
+static int32_t copy_into(tspan_tensor *source, tspan_tensor *copy, uint32_t flags,
+                         tspan_error *error) {
+    return flags ? tspan_batch_copy_into(&source, 1, &copy, 1, flags, TSPAN_STREAM_UNSPECIFIED,
+                                         NULL, error)
+                 : tspan_tensor_copy_into(source, copy, TSPAN_STREAM_UNSPECIFIED, error);
+}
+
+/* Steps 2 and 3. The library's own allocators can be slow, so they run with the lock dropped. */
+static int32_t make_copy(tsi_handover *handover, const tsi_allocation *wanted, tspan_tensor *source,
+                         tspan_tensor **copy, tspan_error *error) {
+    const tspan_request *request = &handover->request;
+    const bool is_brief = tsi_copy_weight(wanted, source) <= TSI_BRIEF_COPY_BYTES;
+    *copy = NULL;
+    if (is_brief || handover->allocator) {
+        TSI_TRY(tsi_handover_allocate(handover, wanted, source, request, copy, error));
+    }
+    void *state = tsi_unlock(is_brief ? NULL : request);
+    int32_t status =
+        *copy ? TSPAN_OK : tsi_handover_allocate(handover, wanted, source, NULL, copy, error);
+    if (status == TSPAN_OK) {
+        status = copy_into(source, *copy, request->flags & TSI_COPY_FLAGS, error);
+    }
+    tsi_relock(is_brief ? NULL : request, state);
+    if (status != TSPAN_OK) {
+        tspan_tensor_release(*copy);
+    }
+    return status;
+}
+
 int32_t tsi_handover_carry_out(tsi_handover *handover, const tsi_decision *decision,
                                tspan_tensor *source, tspan_tensor **tensor, tspan_error *error) {
     if (!decision->copies) {
         return tsi_bind(handover, source, tensor, error);
     }
-    log_copy(handover, source);
-    handover->copied = true;
     tspan_tensor *copy;
     TSI_TRY(make_copy(handover, &decision->allocation, source, &copy, error));
     const int32_t status = tsi_bind(handover, copy, tensor, error);
@@ -97,6 +134,7 @@ int32_t tsi_handover_carry_out(tsi_handover *handover, const tsi_decision *decis
 int32_t tsi_handover_run(tsi_handover *handover, tspan_tensor *source, tspan_tensor **tensor,
                          tspan_error *error) {
     tsi_decision decision;
+    tsi_request_settle(&handover->request, &source->info);
     TSI_TRY(tsi_decide(handover, source, &decision, error));
     return tsi_handover_carry_out(handover, &decision, source, tensor, error);
 }
@@ -107,7 +145,7 @@ int32_t tsi_handover_empty(tsi_handover *handover, const int64_t *shape, int32_t
         .layout = {.size = sizeof wanted.layout, .ndim = ndim, .shape = shape, .dtype = dtype}};
     tspan_tensor *fresh;
     TSI_TRY(tsi_decide_allocation(&handover->request, NULL, &wanted, error));
-    TSI_TRY(allocate(handover, &wanted, NULL, &handover->request, &fresh, error));
+    TSI_TRY(tsi_handover_allocate(handover, &wanted, NULL, &handover->request, &fresh, error));
     const int32_t status = tsi_bind(handover, fresh, tensor, error);
     tspan_tensor_release(fresh);
     return status;

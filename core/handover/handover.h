@@ -17,7 +17,11 @@
 
 #define TSI_NEEDS                                                                                  \
     (TSPAN_NEED_WRITABLE | TSPAN_NEED_ROW_MAJOR | TSPAN_NEED_DENSE | TSPAN_NEED_FORWARD |          \
-     TSPAN_NEED_ITEM_STRIDES | TSPAN_NEED_ITEM_ALIGNED | TSPAN_NEED_SHARED)
+     TSPAN_NEED_ITEM_STRIDES | TSPAN_NEED_ITEM_ALIGNED | TSPAN_NEED_SHARED |                       \
+     TSPAN_NEED_COLUMN_MAJOR)
+
+/* The flags of a request that its copy needs. */
+#define TSI_COPY_FLAGS (TSPAN_CONVERT | TSPAN_NON_BLOCKING)
 
 /* True for 0 and the powers of two that the library's own memory is aligned to. */
 static inline bool tsi_alignment_is_valid(int32_t alignment) {
@@ -27,6 +31,27 @@ static inline bool tsi_alignment_is_valid(int32_t alignment) {
 /* Checks a caller's request, which may be NULL, and copies it at this version's size. */
 int32_t tsi_request_read(const tspan_request *given, tspan_request *request, tspan_error *error);
 
+/* Settles what depends on the source, TSPAN_SAME_KIND and TSPAN_COPY_IF_CHANGED, before the request
+ * gets a device or flags that its caller did not name. */
+void tsi_request_settle_slowly(tspan_request *request, const tspan_info *source);
+static inline void tsi_request_settle(tspan_request *request, const tspan_info *source) {
+    if (TSI_UNLIKELY(request->copy == TSPAN_COPY_IF_CHANGED || request->dtype)) {
+        tsi_request_settle_slowly(request, source);
+    }
+}
+
+enum { TSI_ORDERED_PAIRS = 8 };
+
+/* The last few waits between two streams that a batch has queued. None has to be queued again. */
+typedef struct tsi_ordered_pairs {
+    uint32_t count;
+    struct tsi_ordered_pair {
+        tspan_stream consumer, producer;
+        int32_t consumer_device, producer_device;
+        uint32_t consumer_thread, producer_thread;
+    } pairs[TSI_ORDERED_PAIRS];
+} tsi_ordered_pairs;
+
 /* Between begin and end, the caller may change the request and set the optional fields. */
 typedef struct tsi_handover {
     tspan_request request;
@@ -35,6 +60,7 @@ typedef struct tsi_handover {
     /* Optional. */
     int32_t (*check_sharing)(const tspan_info *info, tspan_error *error); /* as a bridge's */
     tsi_allocator *allocator; /* in place of the library's own; called with the caller's lock */
+    tsi_ordered_pairs *ordered;
     bool stream_is_implicit; /* the consumer did not name it, so it would not join a capture back */
 
     /* What has happened. */
@@ -48,6 +74,7 @@ static inline int32_t tsi_handover_begin(tsi_handover *handover, const tspan_req
     handover->consumer = consumer;
     handover->check_sharing = NULL;
     handover->allocator = NULL;
+    handover->ordered = NULL;
     handover->stream_is_implicit = handover->copied = false;
     handover->stream_owner = NULL;
     return tsi_request_read(given, &handover->request, error);
@@ -74,7 +101,7 @@ typedef struct tsi_decision {
     tsi_allocation allocation; /* for the copy */
 } tsi_decision;
 
-/* TSPAN_REFUSED has its TSPAN_REASON_* as the error's code. */
+/* The request must be settled. TSPAN_REFUSED has its TSPAN_REASON_* as the error's code. */
 int32_t tsi_decide(const tsi_handover *handover, const tspan_tensor *source, tsi_decision *decision,
                    tspan_error *error);
 
@@ -85,6 +112,10 @@ int32_t tsi_check_sharing(const tspan_tensor *source, const tspan_request *reque
 /* The device of new memory for a checked request. `source` may be NULL. */
 int32_t tsi_decide_device(const tspan_request *request, const tspan_tensor *source,
                           int32_t *device_type, int32_t *device_id, tspan_error *error);
+
+/* The stream of new memory that a GPU will write. `source` may be NULL. */
+tspan_stream tsi_decide_stream(const tspan_request *request, const tspan_tensor *source,
+                               int32_t device_id);
 
 /* Completes an allocation that has its shape and type. `source` may be NULL. */
 int32_t tsi_decide_allocation(const tspan_request *request, const tspan_tensor *source,
@@ -104,6 +135,23 @@ int32_t tsi_bind(tsi_handover *handover, tspan_tensor *source, tspan_tensor **te
 int32_t tsi_adopt_stream_owner(tsi_handover *handover, tspan_tensor *fresh, tspan_error *error);
 
 /* ---- handover.c ---------------------------------------------------------------------------- */
+
+/* A copy this short is over before another thread could make use of the caller's lock. */
+#define TSI_BRIEF_COPY_BYTES (INT64_C(128) << 10)
+
+/* A copy's bytes, as far as they count against that bound. */
+static inline int64_t tsi_copy_weight(const tsi_allocation *wanted, const tspan_tensor *source) {
+    const bool is_on_cpu =
+        source->info.device_type == TSPAN_CPU && wanted->layout.device_type == TSPAN_CPU;
+    return is_on_cpu && wanted->nbytes <= TSI_BRIEF_COPY_BYTES ? wanted->nbytes
+                                                               : TSI_BRIEF_COPY_BYTES + 1;
+}
+
+/* Step 2, for a copy of `source` unless that is NULL. `locked` is the request if its caller's lock
+ * is held, else NULL. */
+int32_t tsi_handover_allocate(tsi_handover *handover, const tsi_allocation *wanted,
+                              const tspan_tensor *source, const tspan_request *locked,
+                              tspan_tensor **tensor, tspan_error *error);
 
 /* Steps 2 to 4. */
 int32_t tsi_handover_carry_out(tsi_handover *handover, const tsi_decision *decision,

@@ -9,13 +9,13 @@
 
 /* What is wanted. */
 typedef struct tsi_allocation {
-    tspan_buffer layout; /* the shape, type and device; no data and no strides */
+    tspan_buffer layout; /* the shape, type and device, and no data. Any strides are column-major */
     int64_t nbytes;      /* as tsi_layout_nbytes gave it; may be 0 */
     tspan_stream stream; /* outlives the memory. TSPAN_STREAM_HOST for CPU and pinned memory */
 } tsi_allocation;
 
 /* An allocator with state of its own has this as its first member. `allocate` gives a private,
- * writable, row-major tensor that can be used on its stream at once. */
+ * writable tensor in that layout, which can be used on its stream at once. */
 typedef struct tsi_allocator {
     int32_t (*allocate)(struct tsi_allocator *self, const tsi_allocation *wanted,
                         tspan_tensor **tensor, tspan_error *error);

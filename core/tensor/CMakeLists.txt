@@ -1,2 +1,2 @@
-target_sources(tensorspan_objects PRIVATE collect.c dtype.c group.c guard.c layout.c parked.c
-                                          release.c tensor.c typestr.c)
+target_sources(tensorspan_objects PRIVATE collect.c dtype.c group.c guard.c layout.c lod.c
+                                          parked.c release.c tensor.c ties.c typestr.c view.c)

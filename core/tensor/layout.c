@@ -150,3 +150,13 @@ bool tsi_layout_is_dense(const tspan_info *info) {
     }
     return true;
 }
+
+bool tsi_layout_is_column_major(const tspan_info *info) {
+    int64_t dense = info->item_size;
+    for (int32_t axis = 0; info->count > 0 && axis < info->ndim; dense *= info->shape[axis++]) {
+        if (info->shape[axis] > 1 && info->strides[axis] != dense) {
+            return false;
+        }
+    }
+    return true;
+}

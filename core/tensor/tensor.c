@@ -41,6 +41,11 @@ static void set_stream(tspan_tensor *tensor, tspan_stream stream) {
     tensor->thread = stream == TSPAN_STREAM_PER_THREAD ? tsi_thread_id() : 0;
 }
 
+static void clear_lod(tspan_info *info) {
+    info->lod_levels = 0;
+    info->lod_sizes = info->lod_offsets = NULL;
+}
+
 static void start_life(tspan_tensor *tensor, tspan_tensor *parent, tsi_deleter owner) {
     atomic_init(&tensor->references, 1);
     atomic_init(&tensor->has_export_buffer, !parent);
@@ -90,7 +95,8 @@ int32_t tsi_tensor_create(const tspan_buffer *buffer, int64_t stride_unit, const
     root->info.item_size = item_size;
     root->info.stream = TSPAN_STREAM_HOST;
     root->info.stream_device_id = 0;
-    root->info.reserved = 0;
+    clear_lod(&root->info);
+    root->written = owner->size > OWNER_SIZE_1_0 ? owner->written : NULL;
     if (device_type != TSPAN_CPU) {
         set_stream(root, producer_stream(device_type, owner->stream));
         root->record_stream = owner->size > OWNER_SIZE_1_0 ? owner->record_stream : NULL;
@@ -124,16 +130,35 @@ int32_t tspan_tensor_from_buffer(const tspan_buffer *buffer, const tspan_owner *
     return TSPAN_OK;
 }
 
-tspan_tensor *tsi_tensor_derive(tspan_tensor *parent) {
-    tspan_tensor *child = malloc(sizeof *child);
+/* `parent` is `model`, or an ancestor that is bound in the same way. */
+static tspan_tensor *derive(tspan_tensor *parent, const tspan_tensor *model, size_t room) {
+    tspan_tensor *child = malloc(sizeof *child + room);
     if (child) {
         start_life(child, tspan_tensor_retain(parent), (tsi_deleter){0});
-        child->info = parent->info;
-        child->generation = parent->generation;
-        child->thread = parent->thread;
+        child->info = model->info;
+        child->generation = model->generation;
+        child->thread = model->thread;
         /* While both are on one stream, the parent's release waits for the child's too. */
-        child->traits = (parent->traits & INHERITED_TRAITS) | TSI_RELEASES_AT_ONCE;
-        tsi_tensor_set_stream_owner(child, parent->stream_owner);
+        child->traits = (model->traits & INHERITED_TRAITS) | TSI_RELEASES_AT_ONCE;
+        tsi_tensor_set_stream_owner(child, model->stream_owner);
+    }
+    return child;
+}
+
+tspan_tensor *tsi_tensor_derive(tspan_tensor *parent) {
+    return derive(parent, parent, 0);
+}
+
+/* Skipping a view keeps a loop that takes a view of its last view from growing a chain. */
+tspan_tensor *tsi_tensor_derive_view(tspan_tensor *source, size_t room, bool keeps_lod) {
+    const bool skips = (source->traits & TSI_ONLY_DESCRIBES) &&
+                       (!keeps_lod || source->info.lod_sizes == source->parent->info.lod_sizes);
+    tspan_tensor *child = derive(skips ? source->parent : source, source, room);
+    if (child) {
+        child->traits |= TSI_ONLY_DESCRIBES;
+        if (!keeps_lod) {
+            clear_lod(&child->info);
+        }
     }
     return child;
 }
@@ -142,6 +167,7 @@ void tsi_tensor_rebind(tspan_tensor *tensor, tspan_stream stream) {
     const tsi_stream_ref before = tsi_tensor_stream(tensor);
     const uint32_t thread = tensor->thread;
     set_stream(tensor, stream);
+    tensor->traits &= ~(uint32_t)TSI_ONLY_DESCRIBES;
     if (tensor->info.stream != before.stream || tensor->info.stream_device_id != before.device_id) {
         tensor->traits &= ~(uint32_t)(TSI_RELEASES_AT_ONCE | TSI_ON_TRANSIENT_STREAM);
         tsi_tensor_set_stream_owner(tensor, NULL);
@@ -206,4 +232,11 @@ tspan_tensor *tspan_tensor_retain(tspan_tensor *tensor) {
         atomic_fetch_add_explicit(&tensor->references, 1, memory_order_relaxed);
     }
     return tensor;
+}
+
+void tspan_tensor_mark_written(tspan_tensor *tensor) {
+    const tspan_tensor *root = tensor ? tensor->root : NULL;
+    if (root && root->written) {
+        root->written(root->owner.context);
+    }
 }

@@ -2,7 +2,8 @@
  *
  * An import makes a root, which holds the owner of the memory. A hand-over to another stream makes
  * a child, which holds its parent and shares its shape and strides. So a chain of hand-overs is
- * released link by link, each once its own stream has passed the release.
+ * released link by link, each once its own stream has passed the release. A view is a child with a
+ * description of its own.
  *
  * A handle that anybody else has seen never changes, except in its atomic fields. The functions
  * that say "private" take one that only the caller has.
@@ -29,6 +30,7 @@ enum tsi_trait {
     TSI_FREED_ON_STREAM = 0x20, /* the owner queues a free, which a capture must not record */
     TSI_OWN_MEMORY = 0x40,      /* the library allocated or mapped it */
     TSI_MADE_IN_CAPTURE = 0x80, /* the graph of the capture `capture_id` holds the memory too */
+    TSI_ONLY_DESCRIBES = 0x100, /* a view that is bound as its parent is, so others can skip it */
 };
 
 typedef struct tsi_deleter {
@@ -61,9 +63,10 @@ struct tspan_tensor {
     tsi_deleter managed; /* a DLPack or Arrow struct, and the call of its deleter */
     tsi_deleter owner;
     tsi_record_stream_fn *record_stream; /* the owner's */
+    void (*written)(void *context);      /* likewise */
     _Atomic(tspan_tensor *) guards;      /* see guard.h */
     uint64_t capture_id;                 /* unset without TSI_MADE_IN_CAPTURE */
-    int64_t axes[];                      /* the shape, the strides, then the export buffer */
+    int64_t axes[]; /* the shape, the strides, then a root's export buffer or a LoD */
 };
 
 /* Most tensors are exported once, so a root has a buffer for one export at a time, which saves that
@@ -103,8 +106,28 @@ void tsi_layout_span(const tspan_info *info, int64_t *low, int64_t *high);
 /* True if the items fill their span exactly once, in some order of the axes, all forwards. */
 bool tsi_layout_is_dense(const tspan_info *info);
 
+/* True if the items are dense, with the first axis fastest. */
+bool tsi_layout_is_column_major(const tspan_info *info);
+
+/* How many offsets the LoD has, in all its levels. */
+static inline int64_t tsi_lod_count(const tspan_info *info) {
+    int64_t count = 0;
+    for (int32_t level = 0; level < info->lod_levels; level++) {
+        count += info->lod_sizes[level];
+    }
+    return count;
+}
+
+/* Replaces a reference by one to a view that has the LoD of `from`. A failure changes nothing. */
+int32_t tsi_tensor_inherit_lod(tspan_tensor **tensor, const tspan_info *from, tspan_error *error);
+
 /* A child that differs from `parent` in nothing yet, and orders nothing. NULL if out of memory. */
 tspan_tensor *tsi_tensor_derive(tspan_tensor *parent);
+
+/* The same for a view, with `room` bytes in `axes`. The caller gives it a shape and strides of its
+ * own there before `source` can go: unless it keeps the LoD, it may hold only the source's parent.
+ */
+tspan_tensor *tsi_tensor_derive_view(tspan_tensor *source, size_t room, bool keeps_lod);
 
 /* Frees a private root, leaving the memory and the stream to the caller's owners. */
 void tsi_tensor_abandon(tspan_tensor *tensor);

@@ -1,4 +1,5 @@
-foreach(suite names buffer dlpack cai request release parked streams contexts capture handover lending)
+foreach(suite names buffer dlpack cai request release parked streams contexts capture handover lending
+              batch)
   tensorspan_add_suite(core.${suite} ${suite}_test.c)
 endforeach()
 

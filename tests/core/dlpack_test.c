@@ -127,7 +127,7 @@ Test(dlpack, read_only_is_flagged_or_refused) {
 
     DLManagedTensor *legacy;
     ASSERT_FAILS(tspan_tensor_to_dlpack_legacy(tensor, NULL, &legacy, &error), TSPAN_REFUSED,
-                 "ignore_readonly=True");
+                 "TSPAN_IGNORE_READONLY");
     ASSERT_OK(tspan_tensor_to_dlpack_legacy(tensor, REQUEST(.flags = TSPAN_IGNORE_READONLY),
                                             &legacy, &error));
     cr_assert_eq(legacy->dl_tensor.data, items);

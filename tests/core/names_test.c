@@ -114,7 +114,7 @@ Test(names, devices) {
         ASSERT_OK(tspan_device_name(type, id, name, &error));
         cr_assert_str_eq(name, devices[i].name);
     }
-    static const char *const wrong[] = {"gpu", "cuda:", "cuda:-1", "cuda:1x", "cuda:99999999999"};
+    static const char *const wrong[] = {"gpu:", "cuda:", "cuda:-1", "cuda:1x", "cuda:99999999999"};
     for (size_t i = 0; i < sizeof wrong / sizeof *wrong; i++) {
         ASSERT_FAILS(tspan_device_parse(wrong[i], &type, &id, &error), TSPAN_INVALID, wrong[i]);
     }

@@ -12,7 +12,7 @@ static void assert_needs_a_copy(tspan_tensor *source, tspan_request *request, co
     tspan_tensor *tensor;
     ASSERT_FAILS(tspan_tensor_require(source, request, &tensor, &error), TSPAN_REFUSED, words);
     ASSERT_FAILS(tspan_tensor_require(source, request, &tensor, &error), TSPAN_REFUSED,
-                 "copy=None");
+                 "TSPAN_COPY_IF_NEEDED");
     request->copy = TSPAN_COPY_IF_NEEDED;
     tensor = must_require(source, request);
     cr_assert_eq(INFO(tensor)->flags, TSPAN_ROW_MAJOR);
@@ -34,7 +34,7 @@ Test(request, each_obstacle_is_named_and_mended_by_a_copy) {
     assert_needs_a_copy(host_vector(items + 4, 3, 4, NULL), REQUEST(.alignment = 64),
                         "aligned to 64", VALUES(4, 5, 6));
     assert_needs_a_copy(host_vector(items, 3, 4, OWNER(.flags = TSPAN_READONLY)),
-                        REQUEST(.flags = TSPAN_NEED_WRITABLE), "ignore_readonly=True",
+                        REQUEST(.flags = TSPAN_NEED_WRITABLE), "TSPAN_IGNORE_READONLY",
                         VALUES(0, 1, 2));
     assert_needs_a_copy(host_vector(items + 1, 3, 4, OWNER(.flags = TSPAN_NEGATED)), REQUEST(),
                         "negative bit", VALUES(-1, -2, -3));
@@ -144,8 +144,8 @@ Test(request, malformed_requests_name_the_field) {
         const tspan_request *request;
         const char *words;
     } cases[] = {
-        {REQUEST(.flags = 0x80), "`request.flags`"},
-        {REQUEST(.copy = 3), "`request.copy`"},
+        {REQUEST(.flags = 0x80000000), "`request.flags`"},
+        {REQUEST(.copy = 4), "`request.copy`"},
         {REQUEST(.alignment = 24), "`request.alignment`"},
         {REQUEST(.alignment = 512), "`request.alignment`"},
         {REQUEST(.reserved = 1), "`request.reserved`"},

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "sweep.h"
+#include "tensorspan_batch.h"
 
 static tspan_stream current;
 
@@ -98,4 +99,31 @@ Test(faults, loading) {
     setenv("TENSORSPAN_BRIDGE_PATH", PLUGIN_DIR, 1);
     ASSERT_SURVIVES(find_by_object, TSPAN_CPU);
     ASSERT_SURVIVES(report, TSPAN_CPU);
+}
+
+static int32_t hand_over_batch(scene *made, tspan_error *error) {
+    tspan_tensor **tensors = made->tensors;
+    tspan_bridge *bridge;
+    current = made->streams[1];
+    TRY(tspan_bridge_register(entry, &bridge, error));
+    TRY(make_sample(made, 4, 0, &tensors[0], error));
+    TRY(make_sample(made, 2, 0, &tensors[1], error));
+    tspan_tensor *sources[] = {tensors[0], tensors[1], tensors[0]};
+    int64_t first[3];
+    TRY(tspan_batch_find_ties(sources, 3, first, error));
+    EXPECT(first[1] == 1 && first[2] == 0);
+    void *objects[3];
+    TRY(tspan_batch_export(bridge, sources, 3, REQUEST(.copy = TSPAN_COPY_ALWAYS), objects, NULL,
+                           error));
+    memcpy((void *)&tensors[2], (void *)objects, sizeof objects);
+    TRY(start_loan(tspan_batch_require(
+        &tensors[2], 3, REQUEST(.stream = made->streams[0], .stream_release = end_loan),
+        &tensors[5], NULL, error)));
+    TRY(check_sample(tensors[6], error));
+    return check_sample(tensors[7], error);
+}
+
+Test(faults, batch_hand_overs) {
+    ASSERT_SURVIVES(hand_over_batch, TSPAN_CPU);
+    ASSERT_SURVIVES(hand_over_batch, TSPAN_CUDA);
 }

@@ -71,7 +71,9 @@ def patterns(parameter):
         c_type = detail if detail.endswith("_fn") else detail + "*"
     if mode == "out" or count is not None:
         c_type += "*"
-    yield c_type.replace("*", r"\*") + (name or "(?:error)?")
+    # A bare ptr also stands for an array of pointers that the function fills.
+    arrays = r"|\w+\*\*" if parameter.startswith("ptr ") else ""
+    yield "(?:" + c_type.replace("*", r"\*") + arrays + ")" + (name or "(?:error)?")
     if count in ("", "i32"):
         yield C_TYPES[count or "i64"] + r"\w+"
 

@@ -1,4 +1,4 @@
-from collections.abc import Coroutine, Sequence
+from collections.abc import Callable, Coroutine, Iterable, Sequence
 from typing import Any, Literal, Protocol, Self, SupportsIndex, TypeAlias, final, type_check_only
 
 from _typeshed import ReadableBuffer, StrOrBytesPath
@@ -14,6 +14,7 @@ class _HasCudaStream(Protocol):
 
 _StreamLike: TypeAlias = Stream | int | _SpeaksCudaStream | _HasCudaStream
 _ShapeLike: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
+_Order: TypeAlias = Literal["C", "F"] | None
 _Option: TypeAlias = Literal["threads", "staging_bytes"]
 
 __version__: str
@@ -48,11 +49,25 @@ class Tensor:
     @property
     def stream(self) -> Stream: ...
     @property
+    def ndim(self) -> int: ...
+    @property
+    def lod(self) -> list[list[int]]: ...
+    @property
     def size(self) -> int: ...
     @property
     def nbytes(self) -> int: ...
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]: ...
+    @property
+    def __array_interface__(self) -> dict[str, Any]: ...
+    def reshape(self, shape: _ShapeLike, /) -> Tensor: ...
+    def permute(self, axes: _ShapeLike, /) -> Tensor: ...
+    def slice(
+        self, axis: int, start: int | None = None, stop: int | None = None, step: int | None = None
+    ) -> Tensor: ...
+    def reinterpret(self, dtype: object, /) -> Tensor: ...
+    def with_lod(self, lod: Iterable[Iterable[SupportsIndex]], /) -> Tensor: ...
+    def tobytes(self) -> bytes: ...
     def record_stream(self, stream: _StreamLike, /) -> None: ...
     def close(self) -> None: ...
     def __enter__(self) -> Self: ...
@@ -106,7 +121,7 @@ class Channel:
         self,
         shape: _ShapeLike,
         dtype: object,
-        device: str = "cpu",
+        device: object = "cpu",
         *,
         stream: _StreamLike | None = None,
     ) -> Tensor: ...
@@ -137,7 +152,10 @@ def to(
     framework: str,
     *,
     copy: bool | None = False,
-    device: str | None = None,
+    device: object = None,
+    dtype: object = None,
+    order: _Order = None,
+    non_blocking: bool = False,
     detach: bool = False,
     ignore_readonly: bool = False,
 ) -> Any: ...
@@ -151,21 +169,45 @@ def view(
 ) -> Tensor: ...
 def copy(
     obj: object,
-    device: str | None = None,
+    device: object = None,
     *,
     out: object | None = None,
+    dtype: object = None,
+    order: _Order = None,
+    non_blocking: bool = False,
     stream: _StreamLike | None = None,
     shared: bool = False,
     detach: bool = False,
-) -> Tensor: ...
+) -> Any: ...
 def empty(
     shape: _ShapeLike,
     dtype: object,
-    device: str = "cpu",
+    device: object = "cpu",
     *,
+    order: _Order = None,
     stream: _StreamLike | None = None,
     shared: bool = False,
 ) -> Tensor: ...
+def from_buffer(
+    buffer: object,
+    shape: _ShapeLike,
+    dtype: object,
+    *,
+    strides: _ShapeLike | None = None,
+    offset: int = 0,
+) -> Tensor: ...
+def from_address(
+    address: int,
+    shape: _ShapeLike,
+    dtype: object,
+    *,
+    strides: _ShapeLike | None = None,
+    device: object = "cpu",
+    owner: object = None,
+    readonly: bool = False,
+    stream: _StreamLike | None = None,
+) -> Tensor: ...
+def flatten(tree: object, /) -> tuple[list[Any], Callable[[Iterable[Any]], Any]]: ...
 def listen(
     path: StrOrBytesPath, *, max_bytes: int | None = None, any_user: bool = False
 ) -> Listener: ...
@@ -175,7 +217,7 @@ def connect(
 def to_fd(obj: object, *, detach: bool = False) -> tuple[int, bytes]: ...
 def from_fd(fd: int, description: ReadableBuffer) -> Tensor: ...
 def reinterpret(obj: object, shape: _ShapeLike, dtype: object, /) -> Tensor: ...
-def current_stream(framework: str, device: str | None = None) -> Stream: ...
+def current_stream(framework: str, device: object = None) -> Stream: ...
 def framework_of(obj: object) -> str: ...
 def bridges() -> list[str]: ...
 def collect(wait: bool = False) -> int: ...

@@ -1,7 +1,8 @@
-"""The containers that a channel sends as dicts."""
+"""The containers of a tree that are not plain dicts, lists and tuples."""
 
+import copy
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, MutableMapping
 from typing import Any
 
 
@@ -12,3 +13,25 @@ def as_dict(obj: object) -> dict[Any, Any] | None:
     if dataclasses.is_dataclass(obj) and not isinstance(obj, type):
         return {field.name: getattr(obj, field.name) for field in dataclasses.fields(obj)}
     return None
+
+
+def like(model: Any, items: Any) -> Any:
+    """A container like `model` with other items, which come as a dict or a list.
+
+    Copying keeps what is not an item, such as a state dict's metadata, and runs no constructor.
+    """
+    if isinstance(model, tuple):
+        return getattr(model, "_make", type(model))(items)
+    if isinstance(model, Mapping) and not isinstance(model, MutableMapping):
+        make: Any = type(model)
+        return make(items)
+    result = copy.copy(model)
+    if isinstance(model, list):
+        result[:] = items
+    elif isinstance(model, MutableMapping):
+        for key, item in items.items():
+            result[key] = item
+    else:
+        for name, item in items.items():
+            object.__setattr__(result, name, item)
+    return result
