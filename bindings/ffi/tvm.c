@@ -236,9 +236,15 @@ typedef struct slot {
     tsf_operand operand;
 } slot;
 
+/* One for each of the frame's tensors, in the order of their import. */
+typedef struct slot_list {
+    slot items[TSPAN_CALL_MAX_TENSORS];
+    int32_t count;
+} slot_list;
+
 /* Copies a list into the frame, with its objects imported. `position` is -1 for the outermost. */
 static int32_t import_list(tsf_frame *f, tspan_ffi_value *list, int32_t position, int32_t depth,
-                           slot *slots, tspan_error *error) {
+                           slot_list *slots, tspan_error *error) {
     const int64_t count = list->integer;
     const int64_t cells = sizeof(tspan_ffi_value) / sizeof(tsf_cell);
     if (count < 0 || count > INT32_MAX || (count > 0 && !list->pointer) || depth > DEEPEST_LIST) {
@@ -259,15 +265,15 @@ static int32_t import_list(tsf_frame *f, tspan_ffi_value *list, int32_t position
         } else if (given[i].type == TSPAN_FFI_TENSOR || given[i].type == TSPAN_FFI_OBJECT) {
             tsf_operand operand;
             TSF_TRY(tsf_operand_import(f, &given[i], &site, &operand, error));
-            slots[operand.index] = (slot){&items[i], site.position, operand};
+            slots->items[slots->count++] = (slot){&items[i], site.position, operand};
         }
     }
     return TSPAN_OK;
 }
 
 /* The call runs where its first GPU tensor is, which is moved to the front. */
-static void choose_device(tsf_frame *f, slot *slots) {
-    for (int32_t i = 0; i < f->tensor_count && f->device_type == TSPAN_CPU; i++) {
+static void choose_device(tsf_frame *f, slot *slots, int32_t count) {
+    for (int32_t i = 0; i < count && f->device_type == TSPAN_CPU; i++) {
         if (tsf_is_on_gpu(slots[i].operand.info)) {
             f->tensors[i] = f->tensors[0];
             f->tensors[0] = slots[i].operand.tensor;
@@ -314,14 +320,15 @@ int32_t tsf_tvm_call(tsf_frame *f, tspan_error *error) {
         return tsf_fail(error, TSPAN_INVALID, "%s takes its arguments as one list, not %s",
                         f->function->info.name, tspan_ffi_type_name(f->tvm_arguments.type));
     }
-    slot slots[TSPAN_CALL_MAX_TENSORS];
-    TSF_TRY(import_list(f, &f->tvm_arguments, -1, 0, slots, error));
+    slot_list slots;
+    slots.count = 0;
+    TSF_TRY(import_list(f, &f->tvm_arguments, -1, 0, &slots, error));
     if (f->options->flags & TSPAN_FFI_CHECK_ONLY) {
         return TSPAN_OK;
     }
-    choose_device(f, slots);
-    for (int32_t i = 0, count = f->tensor_count; i < count; i++) {
-        TSF_TRY(place(f, &slots[i], error));
+    choose_device(f, slots.items, slots.count);
+    for (int32_t i = 0; i < slots.count; i++) {
+        TSF_TRY(place(f, &slots.items[i], error));
     }
     f->results[0] = (tspan_ffi_value){0};
     const int32_t status = tsf_frame_run(f, error);
