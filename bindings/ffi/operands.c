@@ -23,8 +23,8 @@ int32_t tsf_operand_add(tsf_frame *f, tspan_tensor *tensor, tsf_operand *operand
 /* A fallback bridge stands for a protocol, and has no framework that could make a result. Its
  * object may be one that another bridge knows better: "python" gives every result of a Python call
  * so. */
-static int32_t import_object(tsf_frame *f, const tspan_ffi_value *value, tspan_tensor **tensor,
-                             tspan_error *error) {
+static int32_t import_object(tsf_frame *f, const tspan_ffi_value *value, uint32_t flags,
+                             tspan_tensor **tensor, tspan_error *error) {
     tspan_bridge *bridge = value->bridge;
     const tspan_bridge_table *table = tspan_bridge_describe(bridge);
     if (table->flags & TSPAN_BRIDGE_FALLBACK) {
@@ -34,8 +34,7 @@ static int32_t import_object(tsf_frame *f, const tspan_ffi_value *value, tspan_t
     if (f->tensor_count == 0 && table->export_tensor && !(table->flags & TSPAN_BRIDGE_FALLBACK)) {
         f->bridge = bridge;
     }
-    const tspan_request request =
-        request_of(f, TSPAN_KEEP_ENCODING | (f->options->flags & TSPAN_DETACH));
+    const tspan_request request = request_of(f, flags);
     return tspan_bridge_import(bridge, value->pointer, &request, tensor, error);
 }
 
@@ -43,7 +42,10 @@ int32_t tsf_operand_import(tsf_frame *f, const tspan_ffi_value *value, const tsf
                            tsf_operand *operand, tspan_error *error) {
     tspan_tensor *tensor;
     if (value->type == TSPAN_FFI_OBJECT && value->pointer && value->bridge) {
-        const int32_t status = import_object(f, value, &tensor, error);
+        const bool is_only_read = site->parameter->flags == TSPAN_FFI_ARRAY;
+        const uint32_t flags = TSPAN_KEEP_ENCODING | (f->options->flags & TSPAN_DETACH) |
+                               (is_only_read ? TSPAN_IMPORT_MAY_COPY : 0);
+        const int32_t status = import_object(f, value, flags, &tensor, error);
         if (status != TSPAN_OK) {
             return tsf_site_prefix(site, status, error);
         }

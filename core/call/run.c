@@ -133,5 +133,10 @@ int32_t tspan_call_run(const tspan_call *call, tspan_error *error) {
     if (call->relock) {
         call->relock(state);
     }
+    for (int32_t i = 0; has_run && i < call->tensor_count; i++) {
+        if (call->written >> i & 1) {
+            tspan_tensor_mark_written(call->tensors[i]);
+        }
+    }
     return status;
 }

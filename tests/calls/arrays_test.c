@@ -113,6 +113,27 @@ Test(arrays, every_kind_of_number_goes_by_value) {
     INVALID("2, which bool cannot", RUN(function_of(FUNCTIONS, "count", "void(bool)"), I64(2)));
 }
 
+static void count_write(void *counter) {
+    ++*(int *)counter;
+}
+
+Test(arrays, only_a_written_arrays_owner_is_told_even_if_the_function_fails) {
+    int writes[2] = {0};
+    tspan_ffi_value tensors[2];
+    for (int i = 0; i < 2; i++) {
+        tensors[i] = TENSOR(import((tspan_buffer){.data = y, .ndim = 1, .shape = &(int64_t){1}},
+                                   (tspan_owner){.context = &writes[i], .written = count_write}));
+    }
+    const tspan_ffi_function *saxpy = function_of(SAMPLES "saxpy.so", "saxpy", SAXPY);
+    INVALID("extent", RUN(saxpy, I64(1), TENSOR(vector(x, 2)), tensors[1]));
+    OK(RUN(saxpy, I64(1), tensors[0], tensors[1]));
+    cr_assert(writes[0] == 0 && writes[1] == 1);
+    FAILS(TSPAN_CLOSED, "fail_with",
+          RUN(function_of(FUNCTIONS, "fail_with", "status(i32, mut array<f32, 1>)"),
+              I64(TSPAN_CLOSED), tensors[1]));
+    cr_assert(writes[1] == 2);
+}
+
 Test(arrays, a_status_fails_the_call) {
     FAILS(TSPAN_TIMEOUT, "fail_with failed with the status 10",
           RUN(function_of(FUNCTIONS, "fail_with", "status(i32, out array<f32>)"),
