@@ -14,3 +14,4 @@ target_link_libraries(test_copy_large PRIVATE copy_layouts)
 set_tests_properties(copy.large PROPERTIES LABELS "")
 
 tensorspan_add_pytest(copy.chart test_chart.py)
+tensorspan_add_pytest(copy.conversion test_conversion.py)
