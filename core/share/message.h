@@ -3,10 +3,9 @@
 #define TSI_SHARE_MESSAGE_H
 
 #include "share/recycle.h"
-#include "share/table.h"
 #include "share/tree.h"
 
-/* ---- plan.c, ties.c and pack.c ---- */
+/* ---- plan.c and pack.c ---- */
 
 /* What a caller sends. All of it is borrowed. */
 typedef struct tsi_contents {
@@ -62,10 +61,6 @@ static inline bool tsi_outgoing_has_record(const tsi_outgoing *outgoing, int32_t
     return !outgoing->contents->nodes || outgoing->places[index].first == index;
 }
 
-/* Starts each tensor's place, with `first` and `repeated`. The table is empty. */
-void tsi_ties_find(tspan_tensor *const *tensors, int32_t count, tsi_table table,
-                   tsi_location *places);
-
 /* Decides where each tensor goes, and fills in the header's counts, sizes and cost. It takes no
  * snapshot yet. Whatever it gives, the caller frees the message. */
 int32_t tsi_outgoing_plan(tsi_outgoing *outgoing, const tsi_contents *contents, tspan_error *error);
@@ -96,6 +91,9 @@ typedef struct tsi_incoming {
     tsi_cache *cache;
     tsi_segment *ledger; /* these two are needed if the header has TSI_WIRE_HAS_LEDGER */
 } tsi_incoming;
+
+/* Reads a body from its memfd into new memory, which the caller frees whatever this gives. */
+int32_t tsi_body_read_file(int fd, int64_t size, char **body, tspan_error *error);
 
 /* Maps the segments and makes the tensors. A failure answers no loan, so it can be tried again. */
 int32_t tsi_unpack(const tsi_incoming *incoming, const tspan_request *request,

@@ -216,6 +216,15 @@ static int32_t write_segments(const tsi_outgoing *outgoing, tspan_error *error) 
     return TSPAN_OK;
 }
 
+static char *write_lod(char *at, const tspan_info *info) {
+    tsi_wire_lod *lod = (tsi_wire_lod *)(void *)at;
+    lod->levels = info->lod_levels;
+    lod->count = tsi_lod_count(info);
+    memcpy(lod->words, info->lod_sizes, (size_t)lod->levels * sizeof(int64_t));
+    memcpy(lod->words + lod->levels, info->lod_offsets, (size_t)lod->count * sizeof(int64_t));
+    return at + tsi_wire_lod_size(lod->levels, lod->count);
+}
+
 /* Gives the end of the record. */
 static char *write_tensor(char *at, const tspan_info *info, const tsi_location *place) {
     tsi_wire_tensor *record = (tsi_wire_tensor *)(void *)at;
@@ -232,7 +241,9 @@ static char *write_tensor(char *at, const tspan_info *info, const tsi_location *
             record->axes[info->ndim + axis] = info->strides[axis];
         }
     }
-    return at + tsi_wire_tensor_size(info->ndim, place->as_it_is);
+    at += tsi_wire_tensor_size(info->ndim, place->as_it_is);
+    record->flags |= info->lod_levels > 0 ? TSI_WIRE_LOD : 0;
+    return info->lod_levels > 0 ? write_lod(at, info) : at;
 }
 
 static void write_tree(const tsi_outgoing *outgoing, char *at) {

@@ -3,12 +3,14 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/error.h"
 #include "memory/allocate.h"
 #include "share/message.h"
 #include "stream/order.h"
+#include "tensorspan_batch.h"
 
 /* Up to here, two more copies through the socket cost less than passing a descriptor. */
 #define INLINE_TENSOR_BYTES 16384
@@ -29,9 +31,11 @@
 
 typedef struct planner {
     tsi_outgoing *outgoing;
-    tsi_table shared_parts; /* by the address of their tsi_segment */
-    int32_t open_parts;     /* the first that more snapshots may join, or -1 */
-    int32_t own_parts;      /* that hold one snapshot each */
+    int64_t *first; /* from tspan_batch_find_ties */
+    int32_t *table; /* of the parts that go as they are: open addressing, with -1 for none */
+    size_t table_mask;
+    int32_t open_parts; /* the first that more snapshots may join, or -1 */
+    int32_t own_parts;  /* that hold one snapshot each */
     int32_t records;
     int64_t packed_limit;
 } planner;
@@ -41,13 +45,19 @@ static int32_t part_add(tsi_outgoing *outgoing, tsi_part part) {
     return (int32_t)outgoing->header.segment_count++;
 }
 
+static int32_t *slot_of(const planner *plan, const tsi_segment *segment) {
+    size_t at =
+        (size_t)(((uintptr_t)segment * UINT64_C(0x9E3779B97F4A7C15)) >> 32) & plan->table_mask;
+    while (plan->table[at] >= 0 && plan->outgoing->parts[plan->table[at]].segment != segment) {
+        at = (at + 1) & plan->table_mask;
+    }
+    return &plan->table[at];
+}
+
 /* Takes the reference to `segment`. */
 static void place_as_it_is(planner *plan, const tspan_info *info, tsi_segment *segment,
                            tsi_location *place) {
-    int32_t *slot = tsi_table_start(plan->shared_parts, tsi_hash(0, (uintptr_t)segment));
-    while (*slot >= 0 && plan->outgoing->parts[*slot].segment != segment) {
-        slot = tsi_table_next(plan->shared_parts, slot);
-    }
+    int32_t *slot = slot_of(plan, segment);
     place->as_it_is = true;
     place->offset = (char *)info->data - segment->base;
     if (*slot >= 0) {
@@ -189,6 +199,12 @@ static int32_t place(planner *plan, int32_t index, tspan_error *error) {
     if (tsi_outgoing_has_record(outgoing, index)) {
         place->record = plan->records++;
         outgoing->header.body_size += tsi_wire_tensor_size(info->ndim, place->as_it_is);
+        if (info->lod_levels > 0) {
+            const int64_t size = tsi_wire_lod_size(info->lod_levels, tsi_lod_count(info));
+            outgoing->header.version = 2;
+            outgoing->header.body_size += size;
+            outgoing->header.cost += size;
+        }
     }
     return TSPAN_OK;
 }
@@ -218,41 +234,43 @@ static int32_t check_contents(const tsi_contents *contents, tspan_error *error) 
     return TSPAN_OK;
 }
 
-/* One block holds the parts, the places, the events, the descriptors and the table. */
-static int32_t allocate(tsi_outgoing *outgoing, tsi_table *table, tspan_error *error) {
+/* One block holds all the arrays of the message and of its planner. */
+static int32_t allocate(planner *plan, tspan_error *error) {
+    tsi_outgoing *outgoing = plan->outgoing;
     const size_t count = (size_t)outgoing->contents->count;
-    table->size = tsi_table_size(count);
-    outgoing->parts =
-        malloc(count * (sizeof(tsi_part) + sizeof(tsi_location) + sizeof(tsi_event *)) +
-               (TSI_OUTGOING_OWN_FDS + count + table->size) * sizeof(int32_t));
+    const size_t slots = (size_t)2 << (63 - __builtin_clzll(2 * count | 1));
+    outgoing->parts = malloc(
+        count * (sizeof(tsi_part) + sizeof(tsi_location) + sizeof(int64_t) + sizeof(tsi_event *)) +
+        (TSI_OUTGOING_OWN_FDS + count + slots) * sizeof(int32_t));
     if (!outgoing->parts) {
         return tsi_fail_memory(error, "a message");
     }
     outgoing->places = (tsi_location *)(outgoing->parts + count);
-    outgoing->events = (tsi_event **)(outgoing->places + count);
+    plan->first = (int64_t *)(outgoing->places + count);
+    outgoing->events = (tsi_event **)(plan->first + count);
     outgoing->fds = (int *)(outgoing->events + count);
-    table->slots = outgoing->fds + TSI_OUTGOING_OWN_FDS + count;
+    plan->table = memset(outgoing->fds + TSI_OUTGOING_OWN_FDS + count, -1, slots * sizeof(int32_t));
+    plan->table_mask = slots - 1;
     return TSPAN_OK;
 }
 
-static int32_t place_all(tsi_outgoing *outgoing, tsi_table table, tspan_error *error) {
-    const tsi_contents *contents = outgoing->contents;
-    const int32_t count = (int32_t)contents->count;
-    tsi_table_clear(table);
-    tsi_ties_find(contents->tensors, count, table, outgoing->places);
-    tsi_table_clear(table);
-
-    planner plan = {.outgoing = outgoing, .shared_parts = table, .open_parts = -1};
-    for (int32_t index = 0; index < count; index++) {
+static int32_t place_all(planner *plan, tspan_error *error) {
+    const tsi_contents *contents = plan->outgoing->contents;
+    tsi_location *places = plan->outgoing->places;
+    TSI_TRY(tspan_batch_find_ties(contents->tensors, contents->count, plan->first, error));
+    for (int32_t index = 0; index < contents->count; index++) {
+        const int32_t first = (int32_t)plan->first[index];
         const int64_t nbytes = contents->tensors[index]->info.nbytes;
-        if (outgoing->places[index].first == index && nbytes <= TSI_MAX_SEGMENT_SIZE) {
-            plan.packed_limit += nbytes / PACKED_FRACTION;
+        places[index] = (tsi_location){.first = first};
+        places[first].repeated = first != index;
+        if (first == index && nbytes <= TSI_MAX_SEGMENT_SIZE) {
+            plan->packed_limit += nbytes / PACKED_FRACTION;
         }
     }
-    for (int32_t index = 0; index < count; index++) {
-        TSI_TRY(place(&plan, index, error));
+    for (int32_t index = 0; index < contents->count; index++) {
+        TSI_TRY(place(plan, index, error));
     }
-    outgoing->header.tensor_count = (uint32_t)plan.records;
+    plan->outgoing->header.tensor_count = (uint32_t)plan->records;
     return TSPAN_OK;
 }
 
@@ -289,10 +307,10 @@ int32_t tsi_outgoing_plan(tsi_outgoing *outgoing, const tsi_contents *contents,
                                           .version = 1,
                                           .meta_size = contents->meta_size,
                                           .cost = contents->meta_size}};
-    tsi_table table;
+    planner plan = {.outgoing = outgoing, .open_parts = -1};
     TSI_TRY(check_contents(contents, error));
-    TSI_TRY(allocate(outgoing, &table, error));
-    TSI_TRY(place_all(outgoing, table, error));
+    TSI_TRY(allocate(&plan, error));
+    TSI_TRY(place_all(&plan, error));
     return finish_header(outgoing, error);
 }
 

@@ -1,11 +1,8 @@
-#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "base/log.h"
 #include "handover/handover.h"
-#include "memory/shareable.h"
 #include "share/channel.h"
 #include "tensor/release.h"
 
@@ -116,26 +113,6 @@ static int32_t find_ledger(tsi_incoming *incoming, int fd, tspan_error *error) {
     return TSPAN_OK;
 }
 
-/* Into private memory, since the peer could change a mapping after it had been checked. */
-static int32_t read_body_file(int fd, int64_t size, char **body, tspan_error *error) {
-    TSI_TRY(tsi_memfd_check(fd, size, error));
-    *body = malloc((size_t)size + 1);
-    if (!*body) {
-        return tsi_fail_memory(error, "a message");
-    }
-    for (int64_t done = 0; done < size;) {
-        const ssize_t got = pread(fd, *body + done, (size_t)(size - done), done);
-        if (got == 0 || (got < 0 && errno == EBADF)) {
-            return tsi_wire_fail(error, "its body cannot be read");
-        }
-        if (got < 0 && errno != EINTR) {
-            return tsi_fail_errno(error, errno, "cannot read a large message");
-        }
-        done += got < 0 ? 0 : got;
-    }
-    return TSPAN_OK;
-}
-
 /* The caller releases the message's ledger and frees `file_body`, whatever this gives. */
 static int32_t parse(tsi_packet *packet, tsi_incoming *incoming, char **file_body,
                      tspan_error *error) {
@@ -152,7 +129,7 @@ static int32_t parse(tsi_packet *packet, tsi_incoming *incoming, char **file_bod
     }
     const char *body = packet->bytes + sizeof *header;
     if (header->flags & TSI_WIRE_BODY_IN_FILE) {
-        TSI_TRY(read_body_file(packet->fds.list[own - 1], header->body_size, file_body, error));
+        TSI_TRY(tsi_body_read_file(packet->fds.list[own - 1], header->body_size, file_body, error));
         body = *file_body;
     }
     TSI_TRY(tsi_wire_read_body(header, body, &incoming->body, error));

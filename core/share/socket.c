@@ -75,7 +75,7 @@ static int send_packet(int fd, const void *bytes, int64_t size, const int *fds, 
 
 /* A carrier is a socket with descriptors queued on it. With carriers a message of any size is still
  * one packet, so it arrives whole or not at all, whenever its sender dies. */
-static int add_carrier(const int *fds, int32_t count, tsi_fds *carriers) {
+int tsi_carrier_add(const int *fds, int32_t count, tsi_fds *carriers) {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0) {
         return errno;
@@ -96,8 +96,8 @@ int tsi_socket_send(int fd, const void *bytes, int64_t size, const int *fds, int
     int code = 0;
     for (int32_t first = own; first < count && code == 0; first += TSI_WIRE_DIRECT_FDS) {
         const int32_t left = count - first;
-        code = add_carrier(fds + first, left < TSI_WIRE_DIRECT_FDS ? left : TSI_WIRE_DIRECT_FDS,
-                           &attached);
+        code = tsi_carrier_add(fds + first, left < TSI_WIRE_DIRECT_FDS ? left : TSI_WIRE_DIRECT_FDS,
+                               &attached);
     }
     if (code == 0) {
         code = send_packet(fd, bytes, size, attached.list, attached.count);

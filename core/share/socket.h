@@ -44,6 +44,10 @@ int tsi_socket_send(int fd, const void *bytes, int64_t size, const int *fds, int
 int32_t tsi_socket_receive(int fd, int64_t spin_until, int64_t deadline, void *bytes,
                            int64_t capacity, int64_t *size, tsi_fds *fds, tspan_error *error);
 
+/* Adds a new carrier of these descriptors to `carriers`, also if filling it fails. Gives 0 or
+ * errno. */
+int tsi_carrier_add(const int *fds, int32_t count, tsi_fds *carriers);
+
 /* Copies of the `count` descriptors in a carrier, which keeps its own. TSPAN_PROTOCOL. */
 int32_t tsi_carrier_open(int carrier, int32_t count, tsi_fds *fds, tspan_error *error);
 

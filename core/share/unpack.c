@@ -1,6 +1,8 @@
 /* From a checked body and its descriptors to a message. */
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/error.h"
 #include "memory/allocate.h"
@@ -8,6 +10,26 @@
 #include "share/message.h"
 #include "share/socket.h"
 #include "stream/order.h"
+
+/* Into private memory, since the peer could change a mapping after it had been checked. */
+int32_t tsi_body_read_file(int fd, int64_t size, char **body, tspan_error *error) {
+    TSI_TRY(tsi_memfd_check(fd, size, error));
+    *body = malloc((size_t)size + 1);
+    if (!*body) {
+        return tsi_fail_memory(error, "a message");
+    }
+    for (int64_t done = 0; done < size;) {
+        const ssize_t got = pread(fd, *body + done, (size_t)(size - done), done);
+        if (got == 0 || (got < 0 && errno == EBADF)) {
+            return tsi_wire_fail(error, "its body cannot be read");
+        }
+        if (got < 0 && errno != EINTR) {
+            return tsi_fail_errno(error, errno, "cannot read a large message");
+        }
+        done += got < 0 ? 0 : got;
+    }
+    return TSPAN_OK;
+}
 
 static int32_t map_segment(const tsi_incoming *incoming, const tsi_wire_segment *record, int fd,
                            tsi_segment **segment, tspan_error *error) {
@@ -115,6 +137,22 @@ static int32_t open_tensor(const tsi_incoming *incoming, const tsi_wire_tensor *
                                    : status;
 }
 
+/* Replaces a root by a view of it that has the record's LoD. */
+static int32_t add_lod(const tsi_wire_tensor *record, tspan_tensor **tensor, tspan_error *error) {
+    const tsi_wire_lod *lod = tsi_wire_lod_of(record);
+    tspan_tensor *root = *tensor;
+    tspan_error problem;
+    const int32_t status =
+        tspan_tensor_with_lod(root, lod->words, (int32_t)lod->levels, lod->words + lod->levels,
+                              lod->count, tensor, &problem);
+    if (status != TSPAN_OK) {
+        return status == TSPAN_INVALID ? tsi_wire_fail(error, "%.900s", problem.message)
+                                       : tsi_fail_memory(error, "a tensor's LoD");
+    }
+    tspan_tensor_release(root);
+    return TSPAN_OK;
+}
+
 /* Nothing is pending on what arrives, so the stream only says what the release has to wait for. */
 static tspan_stream stream_of(const tspan_request *request) {
     if (request->stream == TSPAN_STREAM_UNSPECIFIED) {
@@ -139,6 +177,7 @@ static int32_t hold_stream(tspan_message *message, const tspan_request *request,
     for (int64_t index = 0; index < message->count; index++) {
         if (tsi_stream_is_cuda(message->tensors[index]->info.stream)) {
             tsi_tensor_set_stream_owner(message->tensors[index], stream_owner);
+            tsi_tensor_set_stream_owner(message->tensors[index]->root, stream_owner);
         }
     }
     tsi_stream_owner_release(stream_owner);
@@ -152,7 +191,8 @@ static int32_t open_tensors(const tsi_incoming *incoming, tsi_segment *const *se
     while (message->count < incoming->header.tensor_count) {
         TSI_TRY(open_tensor(incoming, record, segments, stream_of(request),
                             &message->tensors[message->count], error));
-        message->count++;
+        tspan_tensor **opened = &message->tensors[message->count++];
+        TSI_TRY(record->flags & TSI_WIRE_LOD ? add_lod(record, opened, error) : TSPAN_OK);
         record = tsi_wire_next(record);
     }
     tsi_message_link(message);
@@ -163,8 +203,10 @@ static int32_t open_tensors(const tsi_incoming *incoming, tsi_segment *const *se
 static void abandon(tspan_message *message) {
     while (message && message->count > 0) {
         tspan_tensor *tensor = message->tensors[--message->count];
-        const tsi_deleter owner = tensor->owner;
-        tsi_tensor_abandon(tensor);
+        tspan_tensor *root = tspan_tensor_retain(tensor->root);
+        tspan_tensor_release(tensor); /* a view goes at once */
+        const tsi_deleter owner = root->owner;
+        tsi_tensor_abandon(root);
         owner.release(owner.context);
     }
     tspan_message_release(message);

@@ -93,7 +93,7 @@ static bool is_within(const tsi_wire_tensor *tensor, int64_t nbytes, int64_t siz
 /* Inline items follow one another, so that a small message cannot ask for much memory. */
 static int32_t check_inline(const tsi_wire_tensor *tensor, int64_t nbytes, int64_t *items_size,
                             tspan_error *error) {
-    if (tensor->flags || tensor->offset != *items_size ||
+    if (tensor->flags & ~TSI_WIRE_LOD || tensor->offset != *items_size ||
         nbytes > TSI_WIRE_BODY_SIZE - *items_size) {
         return tsi_wire_fail(error, "an inline tensor has flags, or is out of place");
     }
@@ -121,6 +121,33 @@ static int32_t check_tensor(const tsi_wire_header *header, const tsi_wire_segmen
     return TSPAN_OK;
 }
 
+static bool holds_lod(const tsi_wire_lod *lod, int64_t room) {
+    return room >= (int64_t)sizeof *lod && lod->levels >= 1 && lod->levels <= room &&
+           lod->count >= 0 && lod->count <= room &&
+           tsi_wire_lod_size(lod->levels, lod->count) <= room;
+}
+
+/* Checks that a whole record lies within the `room` bytes that are left. */
+static int32_t check_record(const tsi_wire_header *header, const tsi_wire_tensor *tensor,
+                            int64_t room, tspan_error *error) {
+    if (room < (int64_t)sizeof *tensor) {
+        return tsi_wire_fail(error, "it ends within its tensors");
+    }
+    const uint32_t known =
+        TSI_WIRE_READONLY | TSI_WIRE_STRIDED | (header->version > 1 ? TSI_WIRE_LOD : 0);
+    if (tensor->ndim < 0 || tensor->ndim > TSPAN_MAX_NDIM || tensor->flags & ~known) {
+        return tsi_wire_fail(error, "a tensor has %d axes, or an unknown flag", tensor->ndim);
+    }
+    room -= tsi_wire_tensor_size(tensor->ndim, tensor->flags & TSI_WIRE_STRIDED);
+    if (room < 0) {
+        return tsi_wire_fail(error, "it ends within a tensor's axes");
+    }
+    if (tensor->flags & TSI_WIRE_LOD && !holds_lod(tsi_wire_lod_of(tensor), room)) {
+        return tsi_wire_fail(error, "a tensor's `lod` has no level, or runs past the end");
+    }
+    return TSPAN_OK;
+}
+
 int32_t tsi_wire_read_body(const tsi_wire_header *header, const void *bytes, tsi_wire_body *body,
                            tspan_error *error) {
     int64_t used = (int64_t)(header->segment_count * sizeof(tsi_wire_segment));
@@ -135,20 +162,13 @@ int32_t tsi_wire_read_body(const tsi_wire_header *header, const void *bytes, tsi
     }
 
     int64_t items_size = 0;
+    bool has_lod = false;
     for (uint32_t index = 0; index < header->tensor_count; index++) {
-        if (header->body_size - used < (int64_t)sizeof(tsi_wire_tensor)) {
-            return tsi_wire_fail(error, "it ends within its tensors");
-        }
         const tsi_wire_tensor *tensor = (const void *)(start + used);
-        if (tensor->ndim < 0 || tensor->ndim > TSPAN_MAX_NDIM ||
-            tensor->flags & ~(TSI_WIRE_READONLY | TSI_WIRE_STRIDED)) {
-            return tsi_wire_fail(error, "a tensor has %d axes, or an unknown flag", tensor->ndim);
-        }
-        used += tsi_wire_tensor_size(tensor->ndim, tensor->flags & TSI_WIRE_STRIDED);
-        if (used > header->body_size) {
-            return tsi_wire_fail(error, "it ends within a tensor's axes");
-        }
+        TSI_TRY(check_record(header, tensor, header->body_size - used, error));
         TSI_TRY(check_tensor(header, body->segments, tensor, &items_size, error));
+        has_lod |= (tensor->flags & TSI_WIRE_LOD) != 0;
+        used = (const char *)tsi_wire_next(tensor) - start;
     }
 
     const int64_t meta_at = used + tsi_round_up(header->tree_size, 8);
@@ -163,7 +183,7 @@ int32_t tsi_wire_read_body(const tsi_wire_header *header, const void *bytes, tsi
         return tsi_tree_parse(body->tree, header->tree_size, header->tensor_count,
                               &body->node_count, error);
     }
-    return header->version == 1
+    return header->version == 1 || has_lod
                ? TSPAN_OK
                : tsi_wire_fail(error, "it has version 2, and nothing that needs it");
 }

@@ -52,6 +52,7 @@ typedef struct tsi_wire_segment {
 /* Flags of a tensor. */
 #define TSI_WIRE_READONLY 0x1U
 #define TSI_WIRE_STRIDED 0x2U
+#define TSI_WIRE_LOD 0x4U /* version 2 */
 
 typedef struct tsi_wire_tensor {
     int32_t segment; /* an index, or TSI_WIRE_INLINE */
@@ -59,14 +60,21 @@ typedef struct tsi_wire_tensor {
     int32_t ndim;
     uint32_t flags;
     int64_t offset; /* of the first item, in the segment or among the inline items */
-    int64_t axes[]; /* the shape; then, if it is strided, the strides */
+    int64_t axes[]; /* the shape; then, if it is strided, the strides; then any LoD */
 } tsi_wire_tensor;
+
+typedef struct tsi_wire_lod {
+    int64_t levels;
+    int64_t count;   /* of the offsets in all levels */
+    int64_t words[]; /* each level's size, then the offsets */
+} tsi_wire_lod;
 
 _Static_assert(sizeof(tsi_wire_header) == 64 && sizeof(tsi_wire_segment) == 64 &&
                    sizeof(tsi_wire_tensor) == 24,
                "the wire format is fixed");
 
-/* The parts of a body that has passed every check. */
+/* The parts of a body that has passed every check but that of a LoD's values, which unpacking
+ * makes. */
 typedef struct tsi_wire_body {
     const tsi_wire_segment *segments;
     const tsi_wire_tensor *tensors; /* step with tsi_wire_next */
@@ -85,9 +93,21 @@ static inline int64_t tsi_wire_tensor_size(int32_t ndim, bool strided) {
     return (int64_t)sizeof(tsi_wire_tensor) + (int64_t)ndim * (strided ? 16 : 8);
 }
 
-static inline const tsi_wire_tensor *tsi_wire_next(const tsi_wire_tensor *tensor) {
+static inline int64_t tsi_wire_lod_size(int64_t levels, int64_t count) {
+    return (int64_t)sizeof(tsi_wire_lod) + (levels + count) * (int64_t)sizeof(int64_t);
+}
+
+/* Where the record's LoD is, if it has one, and otherwise its end. */
+static inline const tsi_wire_lod *tsi_wire_lod_of(const tsi_wire_tensor *tensor) {
     return (const void *)((const char *)tensor +
                           tsi_wire_tensor_size(tensor->ndim, tensor->flags & TSI_WIRE_STRIDED));
+}
+
+static inline const tsi_wire_tensor *tsi_wire_next(const tsi_wire_tensor *tensor) {
+    const tsi_wire_lod *lod = tsi_wire_lod_of(tensor);
+    return (const void *)((const char *)lod + (tensor->flags & TSI_WIRE_LOD
+                                                   ? tsi_wire_lod_size(lod->levels, lod->count)
+                                                   : 0));
 }
 
 /* How many descriptors of the packet itself stand for that many of segments. */

@@ -23,6 +23,33 @@ Test(faults, descriptors) {
     ASSERT_SURVIVES(through_a_descriptor, TSPAN_CUDA);
 }
 
+/* One offset for each row makes the LoD too long for a description. */
+static int32_t with_a_long_lod(scene *made, tspan_error *error) {
+    enum { ROWS = 300 };
+    int64_t offsets[ROWS + 1], size;
+    for (int row = 0; row <= ROWS; row++) {
+        offsets[row] = row;
+    }
+    char description[TSPAN_DESCRIPTION_SIZE];
+    TRY(make_sample(made, ROWS, TSPAN_NEED_SHARED, &made->tensors[0], error));
+    TRY(tspan_tensor_with_lod(made->tensors[0], AXES(ROWS + 1), 1, offsets, ROWS + 1,
+                              &made->tensors[1], error));
+    TRY(tspan_tensor_to_fd(made->tensors[1], &made->fd, description, &size, error));
+    TRY(tspan_tensor_from_fd(made->fd, description, size, &made->tensors[2], error));
+    EXPECT(memcmp(INFO(made->tensors[2])->lod_offsets, offsets, sizeof offsets) == 0);
+
+    TRY(tspan_channel_pair(NULL, &made->channels[0], &made->channels[1], error));
+    TRY(tspan_channel_send(made->channels[0], made->tensors + 1, 2, NULL, 0, TSPAN_COPY_NEVER,
+                           PATIENCE, error));
+    return tspan_channel_recv(made->channels[1], REQUEST(.stream = made->streams[0]), PATIENCE,
+                              &made->message, error);
+}
+
+Test(faults, long_lods) {
+    ASSERT_SURVIVES(with_a_long_lod, TSPAN_CPU);
+    ASSERT_SURVIVES(with_a_long_lod, TSPAN_CUDA);
+}
+
 /* Sends the scene's first `count` tensors, and checks what arrives. */
 static int32_t pass(scene *made, int64_t count, int64_t meta_size, tspan_error *error) {
     static const char meta[300000] = "meta";

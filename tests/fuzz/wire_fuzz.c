@@ -8,7 +8,7 @@
 
 #include "fuzz/input.h"
 #include "share/socket.h"
-#include "tensorspan_share.h"
+#include "tensorspan_tree.h"
 
 enum { MOST_FDS = 4, PAGE = 4096 };
 
@@ -33,10 +33,27 @@ static int count_descriptors(void) {
     return count;
 }
 
+/* A consumer indexes with these offsets, so each must lie within what it cuts up. */
+static void require_sound_lod(const tspan_info *info) {
+    const int64_t *offset = info->lod_offsets;
+    for (int32_t level = 0; level < info->lod_levels; level++) {
+        REQUIRE(info->ndim > 0);
+        const int64_t end =
+            level + 1 < info->lod_levels ? info->lod_sizes[level + 1] - 1 : info->shape[0];
+        int64_t previous = 0;
+        for (int64_t index = 0; index < info->lod_sizes[level]; index++) {
+            REQUIRE(*offset >= previous);
+            previous = *offset++;
+        }
+        REQUIRE(previous == end);
+    }
+}
+
 /* Reads the lowest and the highest byte, which must lie within one descriptor's memory. */
 static void touch(tspan_tensor *tensor, int64_t segment_size) {
     const tspan_info *info = tspan_tensor_info(tensor);
     require_sound(info);
+    require_sound_lod(info);
     if (info->count > 0) {
         int64_t low, high;
         tsi_layout_span(info, &low, &high);
@@ -59,10 +76,12 @@ static void receive(const input *packet, const int *fds, int32_t count, int64_t 
     }
     close(ends[0]);
     tspan_channel_close(channel);
-    for (int64_t index = 0; index < tspan_message_count(message); index++) {
-        tspan_tensor *tensor;
-        REQUIRE(tspan_message_tensor(message, index, &tensor, NULL) == TSPAN_OK);
-        touch(tensor, segment_size);
+    const tspan_node *nodes = tspan_message_nodes(message);
+    for (int64_t index = 0; index < tspan_message_node_count(message); index++) {
+        if (nodes[index].kind == TSPAN_NODE_TENSOR) {
+            REQUIRE(nodes[index].integer < tspan_message_count(message));
+            touch(tspan_tensor_retain(nodes[index].tensor), segment_size);
+        }
     }
     tspan_message_release(message);
 }

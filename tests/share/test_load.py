@@ -93,8 +93,6 @@ def test_a_small_tensor_that_is_kept_holds_little(others, other_bytes, kept_byte
 
 
 def test_descriptors_left_in_closed_pipes_are_bounded(monkeypatch):
-    monkeypatch.setattr("tensorspan._courier.PATIENCE", 0)
-
     def main():
         limit_descriptors(256)
         before = descriptors()
@@ -107,6 +105,7 @@ def test_descriptors_left_in_closed_pipes_are_bounded(monkeypatch):
         assert ForkingPickler.loads(ForkingPickler.dumps(ts.empty(8, "uint8", shared=True))).shared
         with pytest.raises(ConnectionError, match="too many unread"):
             ForkingPickler.loads(oldest)
+        monkeypatch.setattr("tensorspan._courier.PATIENCE", 0)  # or it would wait for a fetch
 
     run(main)
 

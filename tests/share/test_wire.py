@@ -14,12 +14,15 @@ from processes import descriptors, holds, receive
 from wire import (
     BODY_IN_FILE,
     HAS_LEDGER,
+    HAS_LOD,
     INLINE,
     READONLY,
     SEALS,
     SHRINK,
     WRITE,
+    lod,
     memfd,
+    node,
     packet,
     segment,
     tensor,
@@ -69,6 +72,14 @@ def lent(**changes):
     return packet([segment(**changes)], [tensor()], flags=HAS_LEDGER)
 
 
+def with_lod(words, shape=(4,), version=2):
+    return packet([segment()], [tensor(shape, flags=HAS_LOD) + words], version=version)
+
+
+def with_tree(tree, tensors=0):
+    return packet([], [tensor((0,), segment=INLINE)] * tensors, tree=tree)
+
+
 # The packet, what makes each of its descriptors, and words of the error.
 NONSENSE = {
     "nothing": (b"", [], "too short"),
@@ -77,9 +88,10 @@ NONSENSE = {
     "cut short": (one()[:-8], [memfd], "length"),
     "trailing bytes": (one() + bytes(8), [memfd], "length"),
     "magic": (packet(magic=b"HTTP"), [], "magic"),
-    "version": (packet(version=2), [], "version 2"),
+    "version": (packet(version=3), [], "version 3"),
+    "needless version": (packet(version=2), [], "version 2"),
     "header flag": (packet(flags=4), [], "unknown flag"),
-    "reserved field": (packet(reserved=1), [], "unknown flag or field"),
+    "tree in version 1": (packet(tree=b"\1", version=1), [], "unknown flag or field"),
     "tensor count": (packet(tensor_count=4097), [], "out of range"),
     "meta size": (packet(meta_size=-1), [], "out of range"),
     "cost": (packet(cost=-1), [], "out of range"),
@@ -93,7 +105,7 @@ NONSENSE = {
     "negative extent": (one(shape=(-1,)), [memfd], "shape"),
     "overflowing shape": (one(shape=(1 << 40, 1 << 40)), [memfd], "shape"),
     "type": (one(dtype=0xFFFF), [memfd], "type"),
-    "tensor flag": (one(flags=4), [memfd], "unknown flag"),
+    "tensor flag": (one(flags=8), [memfd], "unknown flag"),
     "segment index": (one(segment=1), [memfd], "segment 1"),
     "past the end": (one(offset=4093), [memfd], "extent"),
     "before the start": (one(strides=(-1,), offset=2), [memfd], "extent"),
@@ -114,6 +126,27 @@ NONSENSE = {
     "opened for reading": (one(), [read_only_memfd], "writing"),
     "smaller than it says": (in_segment(size=8192), [memfd], "holds 4096"),
     "a plain file": (one(), [plain_file], "memfd"),
+    "lod in version 1": (with_lod(lod([0, 4]), version=1), [memfd], "unknown flag"),
+    "missing lod": (with_lod(b""), [memfd], "`lod` has no level, or runs past"),
+    "no level": (with_lod(lod()), [memfd], "`lod` has no level"),
+    "lod count": (with_lod(lod([0, 4], count=1 << 61)), [memfd], "runs past"),
+    "short level": (with_lod(lod([0], [0, 4])), [memfd], r"lod\[0\]` has 1 offsets"),
+    "lod start": (with_lod(lod([1, 4])), [memfd], r"lod\[0\]\[0\]"),
+    "falling lod": (with_lod(lod([0, 9, 4])), [memfd], r"lod\[0\]\[2\]"),
+    "lod end": (with_lod(lod([0, 5])), [memfd], "the length of axis 0"),
+    "upper level": (with_lod(lod([0, 2], [0, 4])), [memfd], "next level"),
+    "lod of a scalar": (with_lod(lod([0, 1]), shape=()), [memfd], "no axes"),
+    "tree size": (packet(version=2, tree_size=8), [], "out of range"),
+    "node kind": (with_tree(node(13, 0)), [], "unknown kind"),
+    "cut node": (with_tree(node(8, 9, b"short")), [], "ends within a node"),
+    "cut tree": (with_tree(node(10, 2, b"\1")), [], "incomplete"),
+    "two roots": (with_tree(b"\1\1"), [], "follow the end"),
+    "deep tree": (with_tree(node(10, 1) * 65 + b"\1"), [], "64 deep"),
+    "bad string": (with_tree(node(7, 1, b"\xff")), [], "UTF-8"),
+    "list as key": (with_tree(node(12, 1) + node(10, 0) + b"\1"), [], "a key holds"),
+    "absent tensor": (with_tree(node(9, 0)), [], "just its tensors"),
+    "unnamed tensor": (with_tree(b"\1", 1), [], "just its tensors"),
+    "tensor order": (with_tree(node(10, 2) + node(9, 1) + node(9, 0), 2), [], "out of order"),
     "no carriers": (packet([segment()] * 65, [tensor()] * 65), [memfd] * 2, "carrier"),
 }
 
@@ -142,9 +175,10 @@ def test_nonsense_is_an_error_that_ends_the_channel_and_leaks_nothing(stranger, 
         (one(), lambda: memfd(seals=0)),
         (one(), plain_file),
         (packet(), memfd),
+        (with_lod(lod([0, 5])), memfd),
         (lent(serial=1), memfd),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_from_fd_checks_as_much(description, make):
     with make() as file, pytest.raises(OSError) as raised:
@@ -159,6 +193,15 @@ def test_a_message_written_from_the_specification_is_read(stranger):
     (strided, inline), meta = stranger.channel.recv(0)
     assert (bytes(memoryview(strided)), bytes(memoryview(inline)), meta) == (b"fdb", b"xy", b"meta")
     assert strided.readonly
+
+
+def test_a_tree_and_a_lod_written_from_the_specification_are_read(stranger):
+    record = tensor((2,), segment=INLINE, flags=HAS_LOD) + lod([0, 1, 2])
+    tree = node(12, 1) + node(7, 1, b"k") + node(11, 2) + node(9, 0) + b"\2\1"
+    stranger.send(packet([], [record], b"meta", b"xy", tree))
+    arrived, meta = stranger.channel.recv(0)
+    rows, truth = arrived["k"]
+    assert (bytes(memoryview(rows)), rows.lod, truth, meta) == (b"xy", [[0, 1, 2]], True, b"meta")
 
 
 @pytest.mark.parametrize(("forward", "answer"), [(False, 2), (True, 3)])

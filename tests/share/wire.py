@@ -6,7 +6,7 @@ import os
 import struct
 
 HAS_LEDGER, BODY_IN_FILE = 1, 2
-READONLY, STRIDED = 1, 2
+READONLY, STRIDED, HAS_LOD = 1, 2, 4
 INLINE = -1
 UINT8 = 0x10801
 
@@ -41,11 +41,22 @@ def tensor(shape=(4,), strides=None, segment=0, dtype=UINT8, offset=0, flags=0, 
     return struct.pack(f"=iIiIq{len(axes)}q", segment, dtype, ndim, flags, offset, *axes)
 
 
-def packet(segments=(), tensors=(), meta=b"", items=b"", **changes):
-    body = b"".join([*segments, *tensors, padded(meta), padded(items)])
+def lod(*levels, count=None):
+    """What follows a tensor that has HAS_LOD."""
+    offsets = [offset for level in levels for offset in level]
+    words = [len(levels), len(offsets) if count is None else count, *map(len, levels), *offsets]
+    return struct.pack(f"={len(words)}q", *words)
+
+
+def node(kind, count, data=b""):
+    return struct.pack("=BI", kind, count) + data
+
+
+def packet(segments=(), tensors=(), meta=b"", items=b"", tree=b"", **changes):
+    body = b"".join([*segments, *tensors, padded(tree), padded(meta), padded(items)])
     header = {
         "magic": b"TSPN",
-        "version": 1,
+        "version": 2 if tree else 1,
         "flags": 0,
         "segment_count": len(segments),
         "tensor_count": len(tensors),
@@ -53,6 +64,6 @@ def packet(segments=(), tensors=(), meta=b"", items=b"", **changes):
         "meta_size": len(meta),
         "cost": 0,
         "ledger": os.urandom(16),
-        "reserved": 0,
+        "tree_size": len(tree),
     }
     return struct.pack("=4sHHIIqqq16sQ", *(header | changes).values()) + body
