@@ -151,6 +151,7 @@ int32_t tsi_bridge_declare(const tspan_bridge_table *table, const tspan_tensor *
     tsi_request_settle(request, &source->info);
     request->flags = (request->flags | table->needs) & ~TSPAN_KEEP_ENCODING;
     handover->check_sharing = table->check_sharing;
+    handover->is_export = true;
     TSI_TRY(tsi_bridge_choose_device(table, source, request, error));
     const int32_t alignment =
         is_used_on_gpu(table, request->device_type) ? table->gpu_alignment : table->host_alignment;

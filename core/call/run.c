@@ -7,6 +7,7 @@
 #include "call/call.h"
 #include "stream/order.h"
 #include "tensor/guard.h"
+#include "tensor/pending.h"
 
 /* False for an empty tensor, and for one whose stream an earlier tensor stands for. */
 static bool needs_ordering(const tspan_call *call, int32_t index) {
@@ -30,6 +31,7 @@ static int32_t order_before(const tspan_call *call, tsi_stream_ref ref, tspan_er
             TSI_TRY(
                 tsi_order_handover(ref, tsi_tensor_stream(call->tensors[i]), NULL, NULL, error));
         }
+        TSI_TRY(tsi_pending_order_one(ref, call->tensors[i], NULL, error));
     }
     return TSPAN_OK;
 }
@@ -89,8 +91,8 @@ static int32_t run_on_gpu(const tspan_call *call, bool *has_run, tspan_error *er
 
 static int32_t run_on_cpu(const tspan_call *call, bool *has_run, tspan_error *error) {
     for (int32_t i = 0; i < call->tensor_count; i++) {
-        if (TSI_UNLIKELY(tsi_stream_is_cuda(call->tensors[i]->info.stream))) {
-            TSI_TRY(tsi_order_host(tsi_tensor_stream(call->tensors[i]), NULL, error));
+        if (TSI_UNLIKELY(tsi_stream_is_cuda(call->tensors[i]->info.stream)) || tsi_any_pending()) {
+            TSI_TRY(tsi_tensor_wait(call->tensors[i], error));
         }
     }
     *has_run = true;

@@ -21,8 +21,8 @@ static bool is_plain_move(const tsi_copy_job *job) {
 }
 
 static int32_t move(const tsi_copy_job *job, tspan_error *error) {
-    TSI_TRY(tsi_tensor_wait(job->source, NULL, error));
-    TSI_TRY(tsi_tensor_wait(job->destination, NULL, error));
+    TSI_TRY(tsi_tensor_wait(job->source, error));
+    TSI_TRY(tsi_tensor_wait(job->destination, error));
     const tspan_info *to = &job->destination->info;
     memmove(to->data, job->source->info.data, (size_t)to->nbytes);
     return TSPAN_OK;

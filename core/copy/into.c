@@ -93,6 +93,12 @@ static int32_t wait_for_results(const tsi_copy_batch *batch, tspan_error *error)
     return TSPAN_OK;
 }
 
+static void mark_written(const tsi_copy_batch *batch) {
+    for (int64_t i = 0; i < batch->count; i++) {
+        tspan_tensor_mark_written(batch->jobs[i].destination);
+    }
+}
+
 /* The arguments of tspan_batch_copy_into. */
 typedef struct pairs {
     tspan_tensor *const *sources;
@@ -130,7 +136,12 @@ static int32_t copy_pairs(const pairs *given, tsi_copy_batch *batch, tspan_error
         return TSPAN_OK;
     }
     batch->non_blocking = (given->flags & TSPAN_NON_BLOCKING) && given->stream != TSPAN_STREAM_HOST;
-    TSI_TRY(tsi_copy_run_batch(batch, error));
+    const int32_t status = tsi_copy_run_batch(batch, error);
+    if (status == TSPAN_OK || status == TSPAN_DRIVER ||
+        (status == TSPAN_NO_MEMORY && batch->count > 1)) {
+        mark_written(batch); /* those two failures can come part way */
+    }
+    TSI_TRY(status);
     return given->stream == TSPAN_STREAM_HOST ? wait_for_results(batch, error) : TSPAN_OK;
 }
 

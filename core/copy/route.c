@@ -132,7 +132,7 @@ static int32_t check_ranges(const tsi_copy_batch *group, tspan_error *error) {
     }
     for (const tsi_copy_job *job = group->jobs; job < group->jobs + group->count; job++) {
         if (tsi_job_may_overflow(job)) {
-            TSI_TRY(tsi_tensor_wait(job->source, NULL, error));
+            TSI_TRY(tsi_tensor_wait(job->source, error));
             tsi_plan plan;
             tsi_plan_make(&job->source->info, &job->destination->info, &plan);
             if (tsi_convert_check_range(&plan, error) != TSPAN_OK) {

@@ -5,6 +5,7 @@
 #include "handover/handover.h"
 #include "stream/order.h"
 #include "tensor/dtype.h"
+#include "tensor/pending.h"
 #include "tensor/release.h"
 
 static int32_t check_fields(const tspan_cai *cai, tspan_error *error) {
@@ -127,6 +128,7 @@ int32_t tspan_tensor_to_cai(tspan_tensor *source, int32_t version, tspan_cai *ca
     }
     static const tspan_request plain = {.size = sizeof plain};
     TSI_TRY(tsi_check_sharing(source, &plain, "a CAI consumer", error));
+    TSI_TRY(tsi_pending_order_one(tsi_tensor_stream(source), source, NULL, error));
     if (version != 3 && info->data) {
         TSI_TRY(tsi_order_host(tsi_tensor_stream(source), NULL, error));
     }

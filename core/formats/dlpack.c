@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "handover/handover.h"
 #include "tensor/dtype.h"
+#include "tensor/pending.h"
 #include "tensor/release.h"
 
 /* The version whose every type and rule is handled here, whatever header the build found. */
@@ -167,6 +168,7 @@ prepare_as_asked(tspan_tensor *source, const tspan_request *given, uint32_t need
     tsi_handover handover;
     TSI_TRY(tsi_handover_begin(&handover, given, consumer, error));
     handover.request.flags = (handover.request.flags | needs) & ~TSPAN_KEEP_ENCODING;
+    handover.is_export = true;
     int32_t status = tsi_handover_run(&handover, source, &ready->tensor, error);
     ready->copied = handover.copied;
     if (status == TSPAN_OK && !(ready->block = create_export(ready->tensor))) {
@@ -183,7 +185,8 @@ prepare_as_asked(tspan_tensor *source, const tspan_request *given, uint32_t need
 static inline int32_t prepare(tspan_tensor *source, const tspan_request *given, uint32_t needs,
                               const char *consumer, prepared_export *ready, tspan_error *error) {
     const uint32_t awkward = TSI_ENCODING | (needs & TSPAN_NEED_WRITABLE ? TSPAN_READONLY : 0);
-    if (given || (source->info.flags & awkward) || (source->traits & TSI_HAS_PARTIAL_STRIDE)) {
+    if (given || (source->info.flags & awkward) || (source->traits & TSI_HAS_PARTIAL_STRIDE) ||
+        tsi_any_pending()) {
         return prepare_as_asked(source, given, needs, consumer, ready, error);
     }
     *ready = (prepared_export){source, create_export(source), false};

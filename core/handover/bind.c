@@ -5,6 +5,7 @@
 #include "handover/handover.h"
 #include "stream/order.h"
 #include "tensor/guard.h"
+#include "tensor/pending.h"
 
 /* How the consumer will see a tensor that meets its request. */
 typedef struct binding {
@@ -49,10 +50,14 @@ static inline bool is_another_stream(const tspan_tensor *source, binding chosen)
                 info->stream_device_id);
 }
 
-bool tsi_needs_binding(const tspan_request *request, const tspan_tensor *source) {
+static inline bool needs_child(const tspan_request *request, const tspan_tensor *source) {
     const binding chosen = choose_binding(&source->info, request);
     return chosen.device_type != source->info.device_type || chosen.flags != source->info.flags ||
            is_another_stream(source, chosen) || is_newly_guaranteed(source, request);
+}
+
+bool tsi_needs_binding(const tspan_request *request, const tspan_tensor *source) {
+    return needs_child(request, source) || tsi_any_pending();
 }
 
 static int32_t hold_request_stream(tsi_handover *handover, tspan_tensor *tensor,
@@ -144,9 +149,22 @@ static int32_t set_up_child(tsi_handover *handover, tspan_tensor *child, tspan_e
     return TSPAN_OK;
 }
 
+/* A request for a handle with no stream says nothing of how it will be used. The host does not wait
+ * for a non-blocking copy then, or the next one could not be queued behind it. */
+static int32_t order_after_copies(const tsi_handover *handover, const tspan_tensor *result,
+                                  tspan_error *error) {
+    const tspan_request *request = &handover->request;
+    const bool is_put_off = !tsi_stream_is_cuda(result->info.stream) && !handover->is_export &&
+                            !request->stream && request->device_type != TSPAN_CPU;
+    return is_put_off || request->stream == TSPAN_STREAM_UNORDERED
+               ? TSPAN_OK
+               : tsi_pending_order_one(tsi_tensor_stream(result), result, request, error);
+}
+
 int32_t tsi_bind(tsi_handover *handover, tspan_tensor *source, tspan_tensor **tensor,
                  tspan_error *error) {
-    if (!tsi_needs_binding(&handover->request, source)) {
+    if (!needs_child(&handover->request, source)) {
+        TSI_TRY(order_after_copies(handover, source, error));
         *tensor = tspan_tensor_retain(source);
         return TSPAN_OK;
     }
@@ -154,7 +172,10 @@ int32_t tsi_bind(tsi_handover *handover, tspan_tensor *source, tspan_tensor **te
     if (!child) {
         return tsi_fail_memory(error, "a tensor handle");
     }
-    const int32_t status = set_up_child(handover, child, error);
+    int32_t status = set_up_child(handover, child, error);
+    if (status == TSPAN_OK) {
+        status = order_after_copies(handover, child, error);
+    }
     if (status != TSPAN_OK) {
         child->traits |= TSI_RELEASES_AT_ONCE; /* the consumer has queued nothing */
         tspan_tensor_release(child);

@@ -62,6 +62,7 @@ typedef struct tsi_handover {
     tsi_allocator *allocator; /* in place of the library's own; called with the caller's lock */
     tsi_ordered_pairs *ordered;
     bool stream_is_implicit; /* the consumer did not name it, so it would not join a capture back */
+    bool is_export;          /* the result leaves the library, so no wait can be left for later */
 
     /* What has happened. */
     bool copied;
@@ -75,7 +76,7 @@ static inline int32_t tsi_handover_begin(tsi_handover *handover, const tspan_req
     handover->check_sharing = NULL;
     handover->allocator = NULL;
     handover->ordered = NULL;
-    handover->stream_is_implicit = handover->copied = false;
+    handover->stream_is_implicit = handover->is_export = handover->copied = false;
     handover->stream_owner = NULL;
     return tsi_request_read(given, &handover->request, error);
 }
@@ -123,7 +124,7 @@ int32_t tsi_decide_allocation(const tspan_request *request, const tspan_tensor *
 
 /* ---- bind.c -------------------------------------------------------------------------------- */
 
-/* False if the consumer can have `source` itself. */
+/* False if the consumer can have `source` itself, with nothing to order. */
 bool tsi_needs_binding(const tspan_request *request, const tspan_tensor *source);
 
 /* Hands over a tensor that meets the request. */

@@ -9,6 +9,7 @@
 #include "memory/shareable.h"
 #include "share/message.h"
 #include "stream/order.h"
+#include "tensor/pending.h"
 #include "tensorspan_batch.h"
 
 static tsi_wire_segment *records_of(const tsi_outgoing *outgoing) {
@@ -156,10 +157,22 @@ static int32_t take_snapshots(tsi_outgoing *outgoing, tsi_pool *pool, tspan_erro
     return status;
 }
 
+/* Puts each tensor's own stream, or else the host, behind the non-blocking copies that use it. */
+static int32_t await_copies(const tsi_outgoing *outgoing, tspan_error *error) {
+    for (int32_t index = 0; index < outgoing->contents->count && tsi_any_pending(); index++) {
+        const tspan_tensor *tensor = outgoing->contents->tensors[index];
+        if (outgoing->places[index].as_it_is) {
+            TSI_TRY(tsi_pending_order_one(tsi_tensor_stream(tensor), tensor, NULL, error));
+        }
+    }
+    return TSPAN_OK;
+}
+
 /* Every stream is queried, so that a graph capture is refused before a copy has gone into the
  * graph. Only the tensors that go as they are need a wait: a snapshot is ordered after its source.
  */
 static int32_t await_sources(tsi_outgoing *outgoing, tspan_error *error) {
+    TSI_TRY(await_copies(outgoing, error));
     tsi_stream_ref queried = {.stream = TSPAN_STREAM_HOST}, awaited = queried;
     for (int32_t index = 0; index < outgoing->contents->count; index++) {
         const tspan_tensor *tensor = outgoing->contents->tensors[index];

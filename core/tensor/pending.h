@@ -45,13 +45,17 @@ typedef struct tsi_waiter {
 /* Orders the waiter after the copies that are pending on the tensor's memory. */
 int32_t tsi_pending_order(tsi_waiter *waiter, const tspan_tensor *tensor, tspan_error *error);
 
+/* The same for a single tensor. `request` may be NULL. */
+static inline int32_t tsi_pending_order_one(tsi_stream_ref consumer, const tspan_tensor *tensor,
+                                            const tspan_request *request, tspan_error *error) {
+    return tsi_any_pending() ? tsi_pending_order(&(tsi_waiter){consumer, request, 0}, tensor, error)
+                             : TSPAN_OK;
+}
+
 /* Blocks until the host may use the tensor: for its stream, and for those copies. */
-static inline int32_t tsi_tensor_wait(const tspan_tensor *tensor, const tspan_request *request,
-                                      tspan_error *error) {
-    TSI_TRY(tsi_order_host(tsi_tensor_stream(tensor), request, error));
-    return tsi_any_pending()
-               ? tsi_pending_order(&(tsi_waiter){TSI_HOST_REF, request, 0}, tensor, error)
-               : TSPAN_OK;
+static inline int32_t tsi_tensor_wait(const tspan_tensor *tensor, tspan_error *error) {
+    TSI_TRY(tsi_order_host(tsi_tensor_stream(tensor), NULL, error));
+    return tsi_pending_order_one(TSI_HOST_REF, tensor, NULL, error);
 }
 
 #endif

@@ -1,5 +1,5 @@
 tensorspan_add_suite(copy_gpu.suites grid.c batch_test.c errors_test.c kernels_test.c memory_test.c
-                     packing_test.c routes_test.c staging_test.c)
+                     non_blocking_test.c packing_test.c routes_test.c staging_test.c)
 target_link_libraries(test_copy_gpu_suites PRIVATE copy_layouts)
 
 # These link no driver, so that tests/gpu can run them on a real one.

@@ -58,6 +58,27 @@ Test(batch, the_last_pair_is_checked_before_the_first_is_written) {
     release_all(to, 3);
 }
 
+Test(batch, owners_are_told_of_writes_and_not_of_refusals) {
+    int64_t values[2] = {1, 300};
+    int8_t narrow[2];
+    int writes[2] = {0, 0};
+    tspan_tensor *from[2];
+    tspan_tensor *to[2];
+    for (int i = 0; i < 2; i++) {
+        from[i] = host_items(&values[i], 1, TSPAN_INT64);
+        to[i] = must_import(
+            BUFFER(.data = &narrow[i], .ndim = 1, .shape = AXES(1), .dtype = TSPAN_INT8),
+            OWNER(.context = &writes[i], .written = count_call));
+    }
+    ASSERT_FAILS(copy_all(from, to, 2, TSPAN_CONVERT, &error), TSPAN_INVALID, "does not fit");
+    values[1] = 2;
+    ASSERT_OK(copy_all(from, to, 2, TSPAN_CONVERT, &error));
+    ASSERT_OK(tspan_tensor_copy_into(to[0], to[1], 0, &error));
+    cr_assert(writes[0] == 1 && writes[1] == 2);
+    release_all(from, 2);
+    release_all(to, 2);
+}
+
 Test(batch, items_are_widened_in_place) {
     union {
         int8_t narrow[4];

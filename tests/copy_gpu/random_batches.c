@@ -1,5 +1,5 @@
 /* Sends seeded random conversions along every route, alone and in batches, blocking and not. With
- * the first seed 0, it also converts every 16-bit float on the GPU.
+ * the first seed 0, it also converts every pair of types, and every 16-bit float, on the GPU.
  *
  *     copy_gpu_batches FIRST_SEED CASES MOST_ITEMS
  */
@@ -166,12 +166,27 @@ static void run_16_bit_floats(void) {
     }
 }
 
+/* Whatever the seeds have drawn, each pair has run on both kernels. */
+static void run_every_pair(int64_t most_items) {
+    uint64_t state = 0;
+    for (int32_t i = 0; i < 2 * NUMBER_PAIRS; i++) {
+        const int64_t count = 1 + i % 2;
+        for (int64_t index = 0; index < count; index++) {
+            layout_case copy;
+            draw_case(&state, i / 2, most_items, &copy);
+            trial_begin(&trials[index], &copy, 0);
+        }
+        run_trials(count, 0, TSPAN_STREAM_UNSPECIFIED, -1);
+    }
+}
+
 int main(int argc, char **argv) {
     const rig_plan plan = rig_start(argc, argv);
     for (uint64_t seed = plan.first, done = 0; done < plan.cases; seed++) {
         done += (uint64_t)run_seed(seed, plan.most_items);
     }
     if (plan.first == 0) {
+        run_every_pair(plan.most_items);
         run_16_bit_floats();
         run_dense(TSPAN_INT16, TSPAN_INT8, (1 << 20) + 77, NULL); /* folded, with a remainder */
     }

@@ -15,6 +15,7 @@ import random
 import sys
 import traceback
 import warnings
+from itertools import repeat
 from pathlib import Path
 
 import numpy as np
@@ -81,6 +82,9 @@ class Worker:
 
     def new_contents(self):
         return self.random.choice(SHAPES), self.random.randrange(1, 1 << 30)
+
+    def flip_a_coin(self):
+        return self.random.random() < 0.5
 
     def delay(self, framework):
         if self.random.random() < 0.7:
@@ -166,6 +170,56 @@ class Worker:
             self.results.append(("download", ts.to(array.data, "numpy", device="cpu"), array.value))
         self.arrays.append(array)
 
+    def upload_batch(self):
+        """Its pageable sources are overwritten at once, and its pinned ones dropped."""
+        framework, stream = self.pick_place()
+        contents = [self.new_contents() for _ in range(self.random.randint(1, 4))]
+        dtype = self.random.choice(["int32", "int64", "uint32"])
+        arrays = [(PATTERNS[shape] + value).astype(dtype) for shape, value in contents]
+        sources = ts.copy(arrays, "pinned") if self.flip_a_coin() else arrays
+        with using(framework, stream):
+            self.delay(framework)
+            batch = ts.to(
+                sources, framework, device="cuda", dtype="int32", non_blocking=self.flip_a_coin()
+            )
+        for array, data, (_, value) in zip(arrays, batch, contents, strict=True):
+            array.fill(0)
+            self.arrays.append(Array(data, framework, stream, value))
+
+    def take_views(self):
+        """Removes a few arrays, each on its own stream, and gives them as Tensors."""
+        views, values = [], []
+        for _ in range(self.random.randint(1, 4)):
+            array = self.take()
+            with array.on_stream():
+                self.delay(array.framework)
+                views.append(ts.view(array.data))
+            values.append(array.value)
+        return views, values
+
+    def download_batch(self):
+        views, values = self.take_views()
+        place = self.random.choice(["cpu", "pinned"])
+        dtype = self.random.choice(["int32", "int64"])
+        batch = ts.copy(views, place, dtype=dtype, non_blocking=self.flip_a_coin())
+        del views
+        if self.flip_a_coin():  # and up again, before the download may have begun
+            framework, stream = self.pick_place()
+            with using(framework, stream):
+                batch = ts.to(batch, framework, device="cuda", dtype="int32", non_blocking=True)
+            self.arrays += map(Array, batch, repeat(framework), repeat(stream), values)
+        else:
+            copies = (array.copy() for array in ts.to(batch, "numpy"))
+            self.results += zip(repeat("download_batch"), copies, values)
+
+    def convert_batch(self):
+        views, values = self.take_views()
+        wide = ts.copy(views, dtype="int64")
+        framework, stream = self.pick_place()
+        with using(framework, stream):
+            batch = ts.to(wide, framework, dtype="int32")
+        self.arrays += map(Array, batch, repeat(framework), repeat(stream), values)
+
     def hand_over(self):
         self.arrays.append(self.move(self.take(), *self.pick_place()))
 
@@ -222,6 +276,7 @@ class Worker:
     STEPS = (
         *(allocate, allocate_ours, upload, upload_from_pinned, download_to_pinned, download),
         *(hand_over, hand_over, hand_over, copy_transposed, copy_to_ours, copy_into),
+        *(upload_batch, download_batch, convert_batch),
         *(write, read, read, read_on_a_recorded_stream, read_on_a_recorded_stream, drop, collect),
     )
 

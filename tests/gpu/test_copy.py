@@ -16,6 +16,7 @@ pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a G
 
 BUILD = Path(os.environ.get("TENSORSPAN_BUILD_DIR", Path(__file__).parents[2] / "build"))
 RANDOM = BUILD / "bin" / "copy_gpu_random"
+BATCHES = BUILD / "bin" / "copy_gpu_batches"
 SPIN = 100_000_000  # cycles: about 50 ms
 
 
@@ -31,25 +32,34 @@ def noise(*shape, dtype=torch.uint8, device="cuda"):
 
 
 @pytest.mark.parametrize(
-    ("first_seed", "cases", "most_items", "staging"),
+    ("program", "first_seed", "cases", "most_items", "staging"),
     [
-        (0, 6000, 2000, 1 << 27),
-        (100_000, 3000, 100_000, 1 << 27),
-        (200_000, 300, 1_000_000, 1 << 20),
+        (RANDOM, 0, 6000, 2000, 1 << 27),
+        (RANDOM, 100_000, 3000, 100_000, 1 << 27),
+        (RANDOM, 200_000, 300, 1_000_000, 1 << 20),
+        (BATCHES, 0, 6000, 1000, 1 << 27),
+        (BATCHES, 100_000, 600, 200_000, 1 << 20),
     ],
 )
-def test_random_layouts(first_seed, cases, most_items, staging):
-    result = run(RANDOM, first_seed, cases, most_items, TENSORSPAN_STAGING_BYTES=str(staging))
+def test_random_layouts(program, first_seed, cases, most_items, staging):
+    result = run(program, first_seed, cases, most_items, TENSORSPAN_STAGING_BYTES=str(staging))
     assert result.returncode == 0, result.stderr
     assert f"{cases} cases match" in result.stdout
 
 
-@pytest.mark.parametrize(("tool", "cases"), [("memcheck", 3000), ("racecheck", 300)])
-def test_random_layouts_under_the_sanitizer(tool, cases):
+@pytest.mark.parametrize(
+    ("tool", "program", "first_seed", "cases", "most_items"),
+    [
+        ("memcheck", RANDOM, 100_000, 3000, 100_000),
+        ("racecheck", RANDOM, 100_000, 300, 100_000),
+        ("memcheck", BATCHES, 0, 3000, 5000),
+    ],
+)
+def test_random_layouts_under_the_sanitizer(tool, program, first_seed, cases, most_items):
     if not shutil.which("compute-sanitizer"):
         pytest.skip("needs compute-sanitizer")
     options = ("--tool", tool, "--error-exitcode", 1)
-    result = run("compute-sanitizer", *options, RANDOM, 100_000, cases, 100_000)
+    result = run("compute-sanitizer", *options, program, first_seed, cases, most_items)
     if "Device not supported" in result.stdout:
         pytest.skip("compute-sanitizer cannot attach to this GPU")
     assert result.returncode == 0, result.stdout[-3000:] + result.stderr

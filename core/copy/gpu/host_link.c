@@ -168,7 +168,7 @@ static int32_t add_job(host_link *link, tsi_copy_job *job, tspan_error *error) {
     tsi_leg_plan(job, &link->setting, &whole);
     job->uses_host_memory = link->setting.non_blocking && whole.crossing != TSI_STAGED;
     if (link->setting.non_blocking && whole.crossing == TSI_STAGED) {
-        TSI_TRY(tsi_tensor_wait(tsi_job_tensor(job, link->setting.host), NULL, error));
+        TSI_TRY(tsi_tensor_wait(tsi_job_tensor(job, link->setting.host), error));
     }
     const tsi_pieces slabs = tsi_slabs_cut(&whole.transfer, whole.is_buffered);
     for (int64_t i = 0; i < slabs.count; i++) {
