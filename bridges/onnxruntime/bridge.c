@@ -55,6 +55,18 @@ static const tspan_function functions[] = {
      "Runs the model and gives every output, for get_output.", (void (*)(void))run_all},
     {"get_output", "status(object outputs, i64 index, out tensor output, error)",
      "Gives one output of run_model_all, counted from 0.", (void (*)(void))run_output_get},
+    {"open_model_with_threads", "status(str path, i32 threads, out object model, error)",
+     "open_model, with this many threads for each operator.",
+     (void (*)(void))model_open_with_threads},
+    {"run_model_by_name",
+     "status(object model, str[] input_names, tensor[] inputs, str[] output_names, "
+     "out object outputs, error)",
+     "Runs the model and gives the named outputs, or all, for get_output.",
+     (void (*)(void))run_by_name},
+    {"list_inputs", "status(object model, out tensor names, error)",
+     "The inputs' names, each followed by a NUL.", (void (*)(void))model_list_inputs},
+    {"list_outputs", "status(object model, out tensor names, error)",
+     "The outputs' names, each followed by a NUL.", (void (*)(void))model_list_outputs},
 };
 
 static const tspan_bridge_table bridge = {

@@ -138,6 +138,7 @@ typedef struct call {
     enum { FIRST_OUTPUT, ALL_OUTPUTS, GIVEN_OUTPUTS } wanted;
     tspan_tensor *const *outputs;
     int64_t output_count;
+    const char *const *output_names; /* `output_count` of them; NULL for the model's own */
 } call;
 
 static int32_t run_fill(run *self, const model *owner, const call *given, tspan_error *error) {
@@ -148,11 +149,13 @@ static int32_t run_fill(run *self, const model *owner, const call *given, tspan_
                                    TSPAN_NEED_WRITABLE, self->outputs, error));
         SUPPORT_TRY(destinations_check(owner, given->inputs, given->outputs, error));
     }
-    SUPPORT_TRY(runtime_check(
-        ort->Run(owner->session, NULL, (const char *const *)owner->inputs.names,
-                 (const OrtValue *const *)self->inputs, self->input_count,
-                 (const char *const *)owner->outputs.names, self->output_count, self->outputs),
-        "run the model", error));
+    SUPPORT_TRY(
+        runtime_check(ort->Run(owner->session, NULL, (const char *const *)owner->inputs.names,
+                               (const OrtValue *const *)self->inputs, self->input_count,
+                               given->output_names ? given->output_names
+                                                   : (const char *const *)owner->outputs.names,
+                               self->output_count, self->outputs),
+                      "run the model", error));
     for (size_t i = 0; i < self->output_count; i++) {
         self->output_flags[i] = output_flags(self->outputs[i], given->inputs, self->input_count);
     }
@@ -163,8 +166,10 @@ static int32_t run_fill(run *self, const model *owner, const call *given, tspan_
 static int32_t run_perform(void *object, const call *given, run **result, tspan_error *error) {
     model *owner = NULL;
     SUPPORT_TRY(model_borrow(object, &owner, error));
-    const size_t output_count =
-        given->wanted == FIRST_OUTPUT && owner->outputs.count > 0 ? 1 : owner->outputs.count;
+    const size_t output_count = given->output_names ? (size_t)given->output_count
+                                : given->wanted == FIRST_OUTPUT && owner->outputs.count > 0
+                                    ? 1
+                                    : owner->outputs.count;
     run *self = run_create(owner->inputs.count, output_count);
     const int32_t status =
         self != NULL ? run_fill(self, owner, given, error) : support_fail_memory(error, "a run");
@@ -193,8 +198,8 @@ int32_t run_first(void *object, tspan_tensor *const *inputs, int64_t input_count
         return support_fail_null(error, "output");
     }
     run *self = NULL;
-    SUPPORT_TRY(
-        run_perform(object, &(call){inputs, input_count, FIRST_OUTPUT, NULL, 0}, &self, error));
+    SUPPORT_TRY(run_perform(object, &(call){inputs, input_count, FIRST_OUTPUT, NULL, 0, NULL},
+                            &self, error));
     const int32_t status = output_unwrap(self, 0, output, error);
     run_destroy(&self->handle);
     return status;
@@ -202,27 +207,82 @@ int32_t run_first(void *object, tspan_tensor *const *inputs, int64_t input_count
 
 int32_t run_into(void *object, tspan_tensor *const *inputs, int64_t input_count,
                  tspan_tensor *const *outputs, int64_t output_count, tspan_error *error) {
-    const call given = {inputs, input_count, GIVEN_OUTPUTS, outputs, output_count};
+    const call given = {inputs, input_count, GIVEN_OUTPUTS, outputs, output_count, NULL};
     run *self = NULL;
     SUPPORT_TRY(run_perform(object, &given, &self, error));
     run_destroy(&self->handle);
     return TSPAN_OK;
 }
 
-int32_t run_all(void *object, tspan_tensor *const *inputs, int64_t input_count, void **outputs,
-                tspan_error *error) {
+static int32_t run_to_handle(void *object, const call *given, void **outputs, tspan_error *error) {
     if (outputs == NULL) {
         return support_fail_null(error, "outputs");
     }
     run *self = NULL;
-    SUPPORT_TRY(
-        run_perform(object, &(call){inputs, input_count, ALL_OUTPUTS, NULL, 0}, &self, error));
+    SUPPORT_TRY(run_perform(object, given, &self, error));
     if (!handle_open(&self->handle, run_destroy)) {
         run_destroy(&self->handle);
         return support_fail_memory(error, "a run");
     }
     *outputs = self;
     return TSPAN_OK;
+}
+
+int32_t run_all(void *object, tspan_tensor *const *inputs, int64_t input_count, void **outputs,
+                tspan_error *error) {
+    return run_to_handle(object, &(call){inputs, input_count, ALL_OUTPUTS, NULL, 0, NULL}, outputs,
+                         error);
+}
+
+/* Puts the named inputs in the model's order, in `ordered`, which arrives all NULL. */
+static int32_t names_resolve(const model *owner, const char *const *names, const call *given,
+                             tspan_tensor **ordered, tspan_error *error) {
+    size_t index;
+    for (int64_t i = 0; i < given->input_count; i++) {
+        SUPPORT_TRY(names_find(&owner->inputs, "input", names[i], &index, error));
+        if (ordered[index] != NULL) {
+            return support_fail(error, TSPAN_INVALID, "the input \"%s\" is given twice", names[i]);
+        }
+        ordered[index] = given->inputs[i];
+    }
+    for (index = 0; index < owner->inputs.count; index++) {
+        if (ordered[index] == NULL) {
+            return support_fail(error, TSPAN_INVALID, "the model also needs the input \"%s\"",
+                                owner->inputs.names[index]);
+        }
+    }
+    for (int64_t i = 0; i < given->output_count; i++) {
+        SUPPORT_TRY(names_find(&owner->outputs, "output", given->output_names[i], &index, error));
+    }
+    return TSPAN_OK;
+}
+
+int32_t run_by_name(void *object, const char *const *input_names, int64_t name_count,
+                    tspan_tensor *const *inputs, int64_t input_count,
+                    const char *const *output_names, int64_t output_count, void **outputs,
+                    tspan_error *error) {
+    SUPPORT_TRY(support_array_check(input_names, name_count, "input_names", error));
+    SUPPORT_TRY(support_array_check(inputs, input_count, "inputs", error));
+    SUPPORT_TRY(support_array_check(output_names, output_count, "output_names", error));
+    if (name_count != input_count) {
+        return support_fail(error, TSPAN_INVALID,
+                            "there are %" PRId64 " `input_names` and %" PRId64 " `inputs`",
+                            name_count, input_count);
+    }
+    model *owner = NULL;
+    SUPPORT_TRY(model_borrow(object, &owner, error));
+    call given = {inputs, input_count,  ALL_OUTPUTS,
+                  NULL,   output_count, output_count > 0 ? output_names : NULL};
+    tspan_tensor **ordered = calloc(owner->inputs.count + 1, sizeof(void *));
+    int32_t status = ordered != NULL ? names_resolve(owner, input_names, &given, ordered, error)
+                                     : support_fail_memory(error, "a run");
+    if (status == TSPAN_OK) {
+        given.inputs = ordered;
+        status = run_to_handle(object, &given, outputs, error);
+    }
+    free((void *)ordered);
+    handle_return(&owner->handle);
+    return status;
 }
 
 int32_t run_output_get(void *outputs, int64_t index, tspan_tensor **output, tspan_error *error) {

@@ -1,10 +1,12 @@
 #include "cpython.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "calls.h"
 #include "support/failure.h"
 #include "support/signals.h"
+#include "tensorspan_tree.h"
 
 #define REQUIRE(argument)                                                                          \
     do {                                                                                           \
@@ -147,6 +149,110 @@ static int32_t make_tuple(void *const *items, int64_t count, void **result, tspa
     RETURN_WITH_GIL(tpy_return(filled(PyTuple_New(count), PyTuple_SetItem, items, count), result));
 }
 
+/* Takes a text of `size` bytes, which may hold NULs. */
+static int32_t make_sized(PyObject *(*make)(const char *, Py_ssize_t), const char *bytes,
+                          int64_t size, void **result, tspan_error *error) {
+    REQUIRE(result);
+    if (size < 0 || (size > 0 && bytes == NULL)) {
+        return support_fail(error, TSPAN_INVALID, "`bytes` is NULL, or its size is negative");
+    }
+    RETURN_WITH_GIL(tpy_return(make(size > 0 ? bytes : "", size), result));
+}
+
+static int32_t make_text(const char *bytes, int64_t size, void **result, tspan_error *error) {
+    return make_sized(PyUnicode_FromStringAndSize, bytes, size, result, error);
+}
+
+static int32_t make_bytes(const char *bytes, int64_t size, void **result, tspan_error *error) {
+    return make_sized(PyBytes_FromStringAndSize, bytes, size, result, error);
+}
+
+static PyObject *dict_of(void *const *keys, void *const *values, int64_t count) {
+    PyObject *dict = PyDict_New();
+    for (int64_t i = 0; dict != NULL && i < count; i++) {
+        if (PyDict_SetItem(dict, keys[i], values[i]) != 0) {
+            Py_CLEAR(dict);
+        }
+    }
+    return dict;
+}
+
+static int32_t make_dict(void *const *keys, int64_t key_count, void *const *values,
+                         int64_t value_count, void **result, tspan_error *error) {
+    REQUIRE(result);
+    SUPPORT_TRY(support_array_check(keys, key_count, "keys", error));
+    SUPPORT_TRY(support_array_check(values, value_count, "values", error));
+    if (key_count != value_count) {
+        return support_fail(error, TSPAN_INVALID,
+                            "there are %" PRId64 " `keys` and %" PRId64 " `values`", key_count,
+                            value_count);
+    }
+    RETURN_WITH_GIL(tpy_return(dict_of(keys, values, key_count), result));
+}
+
+/* ---- Tensors as arguments ------------------------------------------------------------------ */
+
+/* The bridge of the package in which `object` was defined, or NULL. Sets no exception. */
+static const char *framework_defining(PyObject *object) {
+    static const char *const packages[][2] = {
+        {"torch", "torch"},  {"paddle", "paddle"}, {"jax", "jax"},   {"jaxlib", "jax"},
+        {"cupy", "cupy"},    {"numpy", "numpy"},   {"warp", "warp"}, {"tensorflow", "tensorflow"},
+        {"pyarrow", "arrow"}};
+    PyObject *module = tpy_get(object, "__module__");
+    const char *name = module != NULL ? PyUnicode_AsUTF8AndSize(module, NULL) : NULL;
+    const char *found = NULL;
+    for (size_t i = 0; name != NULL && i < sizeof packages / sizeof *packages; i++) {
+        const size_t length = strlen(packages[i][0]);
+        if (strcspn(name, ".") == length && strncmp(name, packages[i][0], length) == 0) {
+            found = packages[i][1];
+        }
+    }
+    Py_XDECREF(module);
+    PyErr_Clear();
+    return found;
+}
+
+/* A user's model belongs to the framework of a base class. */
+static const char *framework_of_class(PyObject *object) {
+    PyObject *bases = tpy_get((PyObject *)Py_TYPE(object), "__mro__");
+    const char *found = NULL;
+    for (Py_ssize_t i = 0; bases != NULL && found == NULL && i < PyTuple_Size(bases); i++) {
+        found = framework_defining(PyTuple_GetItem(bases, i));
+    }
+    Py_XDECREF(bases);
+    PyErr_Clear();
+    return found;
+}
+
+static int32_t find_framework(PyObject *callable, const char **name) {
+    const char *found = framework_defining(callable);
+    PyObject *receiver = found == NULL ? tpy_get_optional(callable, "__self__") : NULL;
+    if (receiver == NULL && PyErr_Occurred()) {
+        return TPY_RAISED;
+    }
+    *name = found != NULL ? found : framework_of_class(receiver != NULL ? receiver : callable);
+    Py_XDECREF(receiver);
+    return TSPAN_OK;
+}
+
+static int32_t framework_for(void *callable, const char **name, tspan_error *error) {
+    RETURN_WITH_GIL(find_framework(callable, name));
+}
+
+static int32_t make_argument(void *callable, tspan_tensor *source, void **result,
+                             tspan_error *error) {
+    REQUIRE(callable);
+    REQUIRE(source);
+    const char *name = NULL;
+    tspan_bridge *bridge;
+    SUPPORT_TRY(framework_for(callable, &name, error));
+    if (name == NULL) {
+        name = tpy_core->tensor_info(source)->device_type == TSPAN_CUDA ? "python" : "numpy";
+    }
+    SUPPORT_TRY(tpy_core->bridge_open(name, &bridge, error));
+    return tpy_core->bridge_export(bridge, source, NULL, result, error);
+}
+
 /* ---- Reading values ------------------------------------------------------------------------ */
 
 /* These two take what CPython returned, where -1 may mean an exception. */
@@ -178,11 +284,62 @@ static int32_t read_float(void *number, double *value, tspan_error *error) {
     RETURN_WITH_GIL(store_float(PyFloat_AsDouble(number), value));
 }
 
-/* A str keeps its UTF-8 form for as long as it lives, so the tensor lies over that. */
-static int32_t text_of(PyObject *value, tspan_tensor **text, tspan_error *error) {
-    PyObject *string = PyObject_Str(value);
+static int32_t store_flag(int returned, int32_t *value) {
+    *value = returned;
+    return returned < 0 ? TPY_RAISED : TSPAN_OK;
+}
+
+static int32_t read_bool(void *object, int32_t *value, tspan_error *error) {
+    REQUIRE(object);
+    REQUIRE(value);
+    RETURN_WITH_GIL(store_flag(PyObject_IsTrue(object), value));
+}
+
+/* A subclass of a container counts, but one of a number or string has more to it than its value. */
+static int kind_of(PyObject *object) {
+    int overflow = 0;
+    if (PyLong_CheckExact(object)) {
+        PyLong_AsLongLongAndOverflow(object, &overflow);
+        return overflow ? TSPAN_NODE_BIG_INT : TSPAN_NODE_INT;
+    }
+    return object == Py_None              ? TSPAN_NODE_NONE
+           : PyBool_Check(object)         ? TSPAN_NODE_BOOL
+           : PyFloat_CheckExact(object)   ? TSPAN_NODE_FLOAT
+           : PyComplex_CheckExact(object) ? TSPAN_NODE_COMPLEX
+           : PyUnicode_CheckExact(object) ? TSPAN_NODE_STRING
+           : PyBytes_CheckExact(object)   ? TSPAN_NODE_BYTES
+           : PyList_Check(object)         ? TSPAN_NODE_LIST
+           : PyTuple_Check(object)        ? TSPAN_NODE_TUPLE
+           : PyDict_Check(object)         ? TSPAN_NODE_DICT
+                                          : 0;
+}
+
+static int32_t store_kind(PyObject *object, int32_t *kind) {
+    tspan_bridge *bridge;
+    *kind = kind_of(object);
+    if (*kind == 0 && tpy_core->bridge_find("PyObject", object, &bridge, NULL) == TSPAN_OK) {
+        *kind = TSPAN_NODE_TENSOR;
+    }
+    return TSPAN_OK;
+}
+
+static int32_t read_kind(void *object, int32_t *kind, tspan_error *error) {
+    REQUIRE(object);
+    REQUIRE(kind);
+    RETURN_WITH_GIL(store_kind(object, kind));
+}
+
+/* A bytes object, or the UTF-8 form that a str keeps, lasts as long as the object. So the tensor
+ * lies over that. Takes `string`, which may be NULL with an exception set. */
+static int32_t text_of(PyObject *string, tspan_tensor **text, tspan_error *error) {
     Py_ssize_t length = 0;
-    const char *bytes = string != NULL ? PyUnicode_AsUTF8AndSize(string, &length) : NULL;
+    const char *bytes = NULL;
+    if (string != NULL && PyBytes_Check(string)) {
+        length = PyBytes_Size(string);
+        bytes = PyBytes_AsString(string);
+    } else if (string != NULL) {
+        bytes = PyUnicode_AsUTF8AndSize(string, &length);
+    }
     const tspan_buffer buffer = {.size = sizeof buffer,
                                  .ndim = 1,
                                  .data = (void *)bytes,
@@ -201,7 +358,33 @@ static int32_t text_of(PyObject *value, tspan_tensor **text, tspan_error *error)
 static int32_t read_string(void *value, tspan_tensor **text, tspan_error *error) {
     REQUIRE(value);
     REQUIRE(text);
-    RETURN_WITH_GIL(text_of(value, text, error));
+    RETURN_WITH_GIL(text_of(PyObject_Str(value), text, error));
+}
+
+static int32_t read_bytes(void *value, tspan_tensor **bytes, tspan_error *error) {
+    REQUIRE(value);
+    REQUIRE(bytes);
+    RETURN_WITH_GIL(text_of(PyBytes_FromObject(value), bytes, error));
+}
+
+static int32_t list_items(void *iterable, void **list, tspan_error *error) {
+    REQUIRE(iterable);
+    REQUIRE(list);
+    RETURN_WITH_GIL(tpy_return(PySequence_List(iterable), list));
+}
+
+static int32_t set_attribute(void *owner, const char *name, void *value, tspan_error *error) {
+    REQUIRE(owner);
+    REQUIRE(name);
+    REQUIRE(value);
+    RETURN_WITH_GIL(PyObject_SetAttrString(owner, name, value) == 0 ? TSPAN_OK : TPY_RAISED);
+}
+
+static int32_t set_item(void *container, void *key, void *item, tspan_error *error) {
+    REQUIRE(container);
+    REQUIRE(key);
+    REQUIRE(item);
+    RETURN_WITH_GIL(PyObject_SetItem(container, key, item) == 0 ? TSPAN_OK : TPY_RAISED);
 }
 
 static int32_t get_length(void *container, int64_t *length, tspan_error *error) {
@@ -242,4 +425,15 @@ const tspan_function calls_published[] = {
             "str(value), as a read-only uint8 tensor of UTF-8"),
     PUBLISH(get_length, "object container, out i64 length", "len(container)"),
     PUBLISH(get_item, "object container, object key, out object item", "container[key]"),
+    PUBLISH(make_text, "u8[] bytes, out object result", "A str, from UTF-8 that may hold NULs"),
+    PUBLISH(make_bytes, "u8[] bytes, out object result", "A bytes object"),
+    PUBLISH(make_dict, "object[] keys, object[] values, out object result", "A dict"),
+    PUBLISH(make_argument, "object callable, tensor source, out object result",
+            "The tensor as one of the framework to which the callable belongs"),
+    PUBLISH(read_kind, "object value, out i32 kind", "A TSPAN_NODE_*, or 0 for any other object"),
+    PUBLISH(read_bool, "object value, out i32 truth", "bool(value)"),
+    PUBLISH(read_bytes, "object value, out tensor bytes", "bytes(value), as a read-only tensor"),
+    PUBLISH(list_items, "object iterable, out object list", "list(iterable)"),
+    PUBLISH(set_attribute, "object owner, str name, object value", "owner.name = value"),
+    PUBLISH(set_item, "object container, object key, object item", "container[key] = item"),
 };

@@ -5,7 +5,7 @@
 
 #include "tensorspan_bridge.h"
 
-#define CALLS_COUNT 16
+#define CALLS_COUNT 26
 extern const tspan_function calls_published[CALLS_COUNT];
 
 #endif

@@ -2,6 +2,7 @@
  * folder that write_models.py has filled. */
 #include <dlfcn.h>
 #include <onnxruntime_c_api.h>
+#include <string.h>
 
 #include "harness.h"
 
@@ -274,6 +275,40 @@ static void threads_share_a_model(void) {
     CHECK(loans == 0);
 }
 
+static void a_model_runs_by_name(void) {
+    int32_t (*open_model_with_threads)(const char *, int32_t, void **, tspan_error *);
+    int32_t (*list_outputs)(void *, tspan_tensor **, tspan_error *);
+    int32_t (*run_model_by_name)(void *, const char *const *, int64_t, tspan_tensor *const *,
+                                 int64_t, const char *const *, int64_t, void **, tspan_error *);
+    BIND(bridge, open_model_with_threads);
+    BIND(bridge, list_outputs);
+    BIND(bridge, run_model_by_name);
+    void *model, *outputs;
+    tspan_tensor *result, *inputs[] = {slot(1), slot(0)};
+    FAILS(open_model_with_threads("pair.onnx", -1, &model, &error), TSPAN_INVALID, "`threads`");
+    OK(open_model_with_threads("pair.onnx", 1, &model, &error));
+    OK(list_outputs(model, &result, &error));
+    CHECK(tspan_tensor_info(result)->count == 8 &&
+          !memcmp(tspan_tensor_info(result)->data, "Add\0Sub", 8));
+    tspan_tensor_release(result);
+
+    const char *names[] = {"b", "a", "a", "Sub"};
+    OK(run_model_by_name(model, names, 2, inputs, 2, names + 3, 1, &outputs, &error));
+    OK(get_output(outputs, 0, &result, &error));
+    CHECK(HOLDS(result, 4, 5));
+    tspan_tensor_release(result);
+    tspan_bridge_release(bridge, outputs);
+    FAILS(run_model_by_name(model, names, 1, inputs, 1, NULL, 0, &outputs, &error), TSPAN_INVALID,
+          "also needs the input \"a\"");
+    FAILS(run_model_by_name(model, names + 1, 2, inputs, 2, NULL, 0, &outputs, &error),
+          TSPAN_INVALID, "twice");
+    FAILS(run_model_by_name(model, names, 2, inputs, 2, names, 1, &outputs, &error), TSPAN_INVALID,
+          "no output \"b\"; it has \"Add\", \"Sub\"");
+    release_all(inputs, 2);
+    tspan_bridge_release(bridge, model);
+    CHECK(loans == 0);
+}
+
 int main(void) {
     bridge = open_bridge("onnxruntime");
     BIND(bridge, open_model);
@@ -291,6 +326,7 @@ int main(void) {
     RUN(an_input_that_comes_back_stays_read_only);
     RUN(a_constant_output_is_the_callers_own);
     RUN(bad_calls_are_errors);
+    RUN(a_model_runs_by_name);
     RUN(threads_share_a_model);
     return 0;
 }

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "python.h"
+#include "tensorspan_tree.h"
 
 static int32_t (*call_with_keywords)(void *, void *const *, int64_t, const char *const *, int64_t,
                                      void *const *, int64_t, void **, tspan_error *);
@@ -212,6 +213,47 @@ static void functions_bind(void) {
     BIND(python, get_item);
 }
 
+static int32_t kind_of(const char *expression) {
+    int32_t (*read_kind)(void *, int32_t *, tspan_error *);
+    BIND(python, read_kind);
+    void *object = python_evaluate(expression);
+    int32_t kind = -1;
+    OK(read_kind(object, &kind, &error));
+    python_release(object);
+    return kind;
+}
+
+static void bytes_and_dicts_go_both_ways(void) {
+    int32_t (*make_bytes)(const char *, int64_t, void **, tspan_error *);
+    int32_t (*make_text)(const char *, int64_t, void **, tspan_error *);
+    int32_t (*make_dict)(void *const *, int64_t, void *const *, int64_t, void **, tspan_error *);
+    int32_t (*read_bytes)(void *, tspan_tensor **, tspan_error *);
+    int32_t (*list_items)(void *, void **, tspan_error *);
+    BIND(python, make_bytes);
+    BIND(python, make_text);
+    BIND(python, make_dict);
+    BIND(python, read_bytes);
+    BIND(python, list_items);
+    void *key, *value, *dict, *keys;
+    tspan_tensor *bytes;
+    FAILS(make_text("\xFF", 1, &key, &error), TSPAN_FRAMEWORK, "UnicodeDecodeError");
+    OK(make_text("a\0b", 3, &key, &error));
+    OK(make_bytes("\xFF", 2, &value, &error));
+    FAILS(make_dict(&key, 1, NULL, 0, &dict, &error), TSPAN_INVALID, "1 `keys`");
+    OK(make_dict(&key, 1, &value, 1, &dict, &error));
+    OK(list_items(dict, &keys, &error));
+    OK(read_bytes(value, &bytes, &error));
+    python_release(key);
+    python_release(value);
+    CHECK(python_reads(keys, "['a\\x00b']") && python_reads(dict, "{'a\\x00b': b'\\xff\\x00'}"));
+    CHECK(tspan_tensor_info(bytes)->count == 2 &&
+          *(char *)tspan_tensor_info(bytes)->data == '\xFF');
+    tspan_tensor_release(bytes);
+    CHECK(kind_of("False") == TSPAN_NODE_BOOL && kind_of("2**70") == TSPAN_NODE_BIG_INT);
+    CHECK(kind_of("{}") == TSPAN_NODE_DICT && kind_of("bytearray(1)") == TSPAN_NODE_TENSOR);
+    CHECK(kind_of("len") == 0);
+}
+
 int main(void) {
     RUN(python_bridges_wait_for_the_start);
     RUN(a_bad_python_is_an_error);
@@ -220,6 +262,7 @@ int main(void) {
     RUN(a_second_start_attaches);
     RUN(functions_bind);
     RUN(values_go_both_ways);
+    RUN(bytes_and_dicts_go_both_ways);
     RUN(keywords_are_passed);
     RUN(exceptions_and_bad_arguments_are_errors);
     RUN(any_thread_may_call);
