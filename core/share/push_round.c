@@ -63,15 +63,6 @@ static piece cut(const tspan_info *info, int64_t first, int64_t room, int64_t ca
     return (piece){first, extent * slice, axis, extent};
 }
 
-/* A root that does not hold its memory: the round ends before the tensor or the buffer can. */
-static int32_t borrow(tspan_buffer layout, uint32_t flags, tspan_stream stream, tspan_tensor **view,
-                      tspan_error *error) {
-    layout.size = sizeof layout;
-    const tspan_owner owner = {
-        .size = sizeof owner, .flags = flags | TSPAN_STREAM_ORDERED, .stream = stream};
-    return tsi_tensor_create(&layout, 1, &owner, view, error);
-}
-
 static int32_t view_in_tensor(tspan_tensor *tensor, piece part, tspan_tensor **view,
                               tspan_error *error) {
     const tspan_info *info = &tensor->info;
@@ -87,20 +78,16 @@ static int32_t view_in_tensor(tspan_tensor *tensor, piece part, tspan_tensor **v
         offset += rest % info->shape[axis] * info->strides[axis];
         rest /= info->shape[axis];
     }
-    const tspan_buffer layout = {.ndim = info->ndim - part.axis,
-                                 .data = (char *)info->data + offset,
-                                 .shape = shape + part.axis,
-                                 .strides = info->strides + part.axis,
-                                 .dtype = info->dtype,
-                                 .device_type = info->device_type,
-                                 .device_id = info->device_id};
-    return borrow(layout, info->flags & (TSPAN_READONLY | TSI_ENCODING), info->stream, view, error);
+    const int32_t ndim = info->ndim - part.axis;
+    return tspan_tensor_as_strided(tensor, shape + part.axis, ndim, info->dtype,
+                                   info->strides + part.axis, ndim, offset, view, error);
 }
 
 /* It shares the stream of the piece that it mirrors where it can, which saves ordering the two. */
 static int32_t view_in_buffer(const tspan_info *buffer, int64_t offset, const tspan_info *mirrored,
                               tspan_tensor **view, tspan_error *error) {
-    const tspan_buffer layout = {.ndim = mirrored->ndim,
+    const tspan_buffer layout = {.size = sizeof layout,
+                                 .ndim = mirrored->ndim,
                                  .data = (char *)buffer->data + offset,
                                  .shape = mirrored->shape,
                                  .dtype = mirrored->dtype,
@@ -109,8 +96,12 @@ static int32_t view_in_buffer(const tspan_info *buffer, int64_t offset, const ts
     const bool shares_stream =
         buffer->device_type == TSPAN_CUDA && !tsi_is_host(mirrored->device_type) &&
         mirrored->device_id == buffer->device_id && tsi_stream_is_cuda(mirrored->stream);
-    return borrow(layout, 0, shares_stream ? mirrored->stream : TSPAN_STREAM_UNSPECIFIED, view,
-                  error);
+    /* A root that does not hold its memory: the round ends before the buffer can. */
+    const tspan_owner owner = {.size = sizeof owner,
+                               .flags = TSPAN_STREAM_ORDERED,
+                               .stream =
+                                   shares_stream ? mirrored->stream : TSPAN_STREAM_UNSPECIFIED};
+    return tsi_tensor_create(&layout, 1, &owner, view, error);
 }
 
 /* ---- The batch ----------------------------------------------------------------------------- */
