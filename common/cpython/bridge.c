@@ -23,14 +23,15 @@ static _Atomic uintptr_t *verdict_slot(const PyTypeObject *type) {
     return &verdicts[((uint64_t)(uintptr_t)type * 0x9E3779B97F4A7C15U >> 32) % VERDICT_SLOTS];
 }
 
-static bool derives_from(PyTypeObject *type, const char *name) {
-    PyObject *base = name ? tpy_find_loaded(self->class_module, name) : NULL;
+static bool derives_from(PyTypeObject *type, const char *module, const char *name) {
+    PyObject *base = name ? tpy_find_loaded(module ? module : self->class_module, name) : NULL;
     /* If the base is not defined yet, a class that already exists cannot derive from it. */
     return base && PyType_Check(base) && PyType_IsSubtype(type, (PyTypeObject *)base);
 }
 
 static bool judge_class(PyTypeObject *type) {
-    bool ours = derives_from(type, self->class_name) || derives_from(type, self->second_class_name);
+    bool ours = derives_from(type, NULL, self->class_name) ||
+                derives_from(type, self->second_class_module, self->second_class_name);
     Py_INCREF((PyObject *)type);
     uintptr_t evicted = atomic_exchange(verdict_slot(type), (uintptr_t)type | ours);
     Py_XDECREF((PyObject *)(evicted & ~(uintptr_t)1));

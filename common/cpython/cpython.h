@@ -34,7 +34,8 @@ typedef struct tpy_bridge {
      * instances of this class. The module is only ever looked up in sys.modules. */
     const char *class_module;
     const char *class_name;
-    const char *second_class_name; /* optional, in the same module */
+    const char *second_class_name;   /* optional */
+    const char *second_class_module; /* if it is another */
 
     /* Optional. Imports the framework and finds what the other functions use. It runs until it has
      * succeeded once, and two threads may be inside it at a time. */
@@ -85,6 +86,10 @@ void tpy_leave_release(PyGILState_STATE gil);
 /* Runs `release` between those two, or not at all. */
 void tpy_release_with(void (*release)(void *context), void *context);
 
+/* The same for a tspan_owner's other callbacks, which cannot fail: an exception is dropped, unless
+ * it asks the program to stop. */
+void tpy_notify(int32_t (*function)(void *context), void *context);
+
 /* Py_DECREF by way of tpy_release_with: a release function for a tspan_owner. */
 void tpy_release(void *object);
 
@@ -101,6 +106,10 @@ void tpy_collect_soon(void);
  * but TSPAN_REFUSED for a BufferError and TSPAN_NO_MEMORY for a MemoryError. One that asks the
  * program to stop is raised again by Py_MakePendingCalls, or once Python code runs. */
 int32_t tpy_catch(tspan_error *error, int32_t status, const char *context);
+
+/* For trying another route: clears the exception that is set, if any. TPY_RAISED: it asks the
+ * program to stop, as a Ctrl-C does, and is still set. */
+int32_t tpy_clear_error(void);
 
 /* ---- Objects (objects.c) ------------------------------------------------------------------- */
 
@@ -159,6 +168,9 @@ int32_t tpy_take_stream(PyObject *stream, const char *name, tspan_stream_info *i
 /* The refusal of a tensor that needs gradients. */
 int32_t tpy_refuse_gradients(tspan_error *error);
 
+/* The refusal of an object that only TSPAN_IMPORT_MAY_COPY makes a tensor of. */
+int32_t tpy_refuse_without_copy(const char *cause, tspan_error *error);
+
 /* ---- Accessors (accessor.c) ---------------------------------------------------------------- */
 
 /* A property, or a method without arguments, of an extension type. Calling its C function saves the
@@ -214,6 +226,12 @@ int32_t tpy_import_capsule(PyObject *capsule, const tspan_owner *terms, tspan_te
 int32_t tpy_import_managed(DLManagedTensorVersioned *managed, const tspan_owner *terms,
                            tspan_tensor **tensor, tspan_error *error);
 
+/* The same, and the tensor holds `source` too, since a producer's struct may not hold its memory.
+ */
+int32_t tpy_import_managed_from(PyObject *source, DLManagedTensorVersioned *managed,
+                                const tspan_owner *terms, tspan_tensor **tensor,
+                                tspan_error *error);
+
 /* Imports a borrowed description, whose memory `owner` keeps alive. */
 int32_t tpy_import_dltensor(const DLTensor *description, const tspan_owner *owner,
                             tspan_tensor **tensor, tspan_error *error);
@@ -221,7 +239,8 @@ int32_t tpy_import_dltensor(const DLTensor *description, const tspan_owner *owne
 /* The stream for a DLPack producer of GPU memory to order. `producer` gets the owner's `stream`. */
 tspan_stream tpy_choose_stream(const tspan_request *request, tspan_stream *producer);
 
-/* Imports through __dlpack_device__ and __dlpack__, adding `flags` to the tensor's. */
+/* Imports through __dlpack_device__ and __dlpack__, adding `flags` to the tensor's, and holds
+ * `object`. */
 int32_t tpy_import_protocol(PyObject *object, const tspan_request *request, uint32_t flags,
                             tspan_tensor **tensor, tspan_error *error);
 
@@ -251,12 +270,19 @@ int32_t tpy_export_capsule(tspan_tensor *tensor, const tspan_request *request, b
 int32_t tpy_export_legacy_capsule(tspan_tensor *tensor, tspan_stream stream, PyObject **capsule,
                                   tspan_error *error);
 
+/* The description in an unused "dltensor" capsule; NULL for any other object. Sets no exception. */
+DLTensor *tpy_legacy_capsule_layout(PyObject *capsule);
+
 /* An object with __dlpack__ and __dlpack_device__ that holds the tensor, and orders the stream that
  * it is given. `flags` are those of each export's request. */
 PyObject *tpy_lender_of(tspan_tensor *tensor, uint32_t flags);
 
 /* An object that holds a new reference to the tensor, as a base for a framework's array. */
 PyObject *tpy_keeper_of(tspan_tensor *tensor);
+
+/* The tensor of a keeper that this plugin made, borrowed; NULL for any other object. Needs no GIL.
+ */
+tspan_tensor *tpy_kept_tensor(PyObject *object);
 
 /* ---- Array interfaces (interface.c) and buffers (buffer.c) --------------------------------- */
 

@@ -25,12 +25,22 @@ static void delete_legacy(void *context) {
     }
 }
 
-static void release_versioned(void *managed) {
-    tpy_release_with(delete_versioned, managed);
+/* The owner of an import: a producer's struct of either kind, and perhaps the producer. */
+typedef struct loan {
+    void *managed;
+    void (*delete_managed)(void *managed);
+    PyObject *source;
+} loan;
+
+static void end_loan(void *context) {
+    const loan self = *(loan *)context;
+    PyMem_Free(context);
+    self.delete_managed(self.managed);
+    Py_XDECREF(self.source);
 }
 
-static void release_legacy(void *managed) {
-    tpy_release_with(delete_legacy, managed);
+static void release_loan(void *context) {
+    tpy_release_with(end_loan, context);
 }
 
 int32_t tpy_import_dltensor(const DLTensor *description, const tspan_owner *owner,
@@ -39,39 +49,60 @@ int32_t tpy_import_dltensor(const DLTensor *description, const tspan_owner *owne
     return tpy_core->tensor_from_dlpack(&borrowed, owner, tensor, error);
 }
 
-static int32_t import_versioned(DLManagedTensorVersioned *managed, const tspan_owner *terms,
-                                tspan_tensor **tensor, tspan_error *error) {
-    /* Of a struct with another major version only the head may be read. The core refuses it. */
-    DLManagedTensorVersioned borrowed = {.version = managed->version};
-    if (managed->version.major == DLPACK_MAJOR_VERSION) {
-        borrowed.flags = managed->flags;
-        borrowed.dl_tensor = managed->dl_tensor;
+/* A copy of the struct without its deleter, which must run by way of tpy_release_with. Of one with
+ * another major version only the head may be read, and the core refuses it. */
+static DLManagedTensorVersioned borrow(const void *managed, bool versioned) {
+    if (!versioned) {
+        const DLManagedTensor *legacy = managed;
+        return (DLManagedTensorVersioned){.version = {1, 0}, .dl_tensor = legacy->dl_tensor};
     }
-    tspan_owner owner = *terms;
-    owner.context = managed;
-    owner.release = release_versioned;
-    return tpy_core->tensor_from_dlpack(&borrowed, &owner, tensor, error);
+    const DLManagedTensorVersioned *current = managed;
+    DLManagedTensorVersioned borrowed = {.version = current->version};
+    if (current->version.major == DLPACK_MAJOR_VERSION) {
+        borrowed.flags = current->flags;
+        borrowed.dl_tensor = current->dl_tensor;
+    }
+    return borrowed;
 }
 
-static int32_t import_legacy(DLManagedTensor *managed, const tspan_owner *terms,
-                             tspan_tensor **tensor, tspan_error *error) {
+/* Takes `managed` on success only. `source` may be NULL. */
+static int32_t import_struct(PyObject *source, void *managed, bool versioned,
+                             const tspan_owner *terms, tspan_tensor **tensor, tspan_error *error) {
+    loan *held = PyMem_Malloc(sizeof *held);
+    if (!held) {
+        return support_fail_memory(error, "a tensor's owner");
+    }
+    *held = (loan){managed, versioned ? delete_versioned : delete_legacy, source};
     tspan_owner owner = *terms;
-    owner.context = managed;
-    owner.release = release_legacy;
-    return tpy_import_dltensor(&managed->dl_tensor, &owner, tensor, error);
+    owner.context = held;
+    owner.release = release_loan;
+    DLManagedTensorVersioned borrowed = borrow(managed, versioned);
+    const int32_t status = tpy_core->tensor_from_dlpack(&borrowed, &owner, tensor, error);
+    if (status == TSPAN_OK) {
+        Py_XINCREF(source);
+    } else {
+        PyMem_Free(held);
+    }
+    return status;
 }
 
-int32_t tpy_import_managed(DLManagedTensorVersioned *managed, const tspan_owner *terms,
-                           tspan_tensor **tensor, tspan_error *error) {
-    int32_t status = import_versioned(managed, terms, tensor, error);
+int32_t tpy_import_managed_from(PyObject *source, DLManagedTensorVersioned *managed,
+                                const tspan_owner *terms, tspan_tensor **tensor,
+                                tspan_error *error) {
+    int32_t status = import_struct(source, managed, true, terms, tensor, error);
     if (status != TSPAN_OK) {
         delete_versioned(managed);
     }
     return status;
 }
 
-int32_t tpy_import_capsule(PyObject *capsule, const tspan_owner *terms, tspan_tensor **tensor,
-                           tspan_error *error) {
+int32_t tpy_import_managed(DLManagedTensorVersioned *managed, const tspan_owner *terms,
+                           tspan_tensor **tensor, tspan_error *error) {
+    return tpy_import_managed_from(NULL, managed, terms, tensor, error);
+}
+
+static int32_t import_capsule(PyObject *source, PyObject *capsule, const tspan_owner *terms,
+                              tspan_tensor **tensor, tspan_error *error) {
     const char *name = PyCapsule_CheckExact(capsule) ? PyCapsule_GetName(capsule) : NULL;
     bool versioned = name && strcmp(name, VERSIONED) == 0;
     bool legacy = name && !versioned && strcmp(name, LEGACY) == 0;
@@ -87,12 +118,16 @@ int32_t tpy_import_capsule(PyObject *capsule, const tspan_owner *terms, tspan_te
     /* Marked first: an import may run other tensors' deleters, and so let another thread in. */
     void *managed = PyCapsule_GetPointer(capsule, name);
     PyCapsule_SetName(capsule, versioned ? "used_dltensor_versioned" : "used_dltensor");
-    int32_t status = versioned ? import_versioned(managed, terms, tensor, error)
-                               : import_legacy(managed, terms, tensor, error);
+    int32_t status = import_struct(source, managed, versioned, terms, tensor, error);
     if (status != TSPAN_OK) {
         PyCapsule_SetName(capsule, name);
     }
     return status;
+}
+
+int32_t tpy_import_capsule(PyObject *capsule, const tspan_owner *terms, tspan_tensor **tensor,
+                           tspan_error *error) {
+    return import_capsule(NULL, capsule, terms, tensor, error);
 }
 
 static int32_t read_device_type(PyObject *object, int64_t *device_type, tspan_error *error) {
@@ -165,7 +200,7 @@ int32_t tpy_import_protocol(PyObject *object, const tspan_request *request, uint
                    ? tpy_catch(error, TSPAN_NOT_A_TENSOR, "__dlpack__")
                    : TPY_RAISED;
     }
-    status = tpy_import_capsule(capsule, &terms, tensor, error);
+    status = import_capsule(object, capsule, &terms, tensor, error);
     Py_DECREF(capsule);
     if (status == TSPAN_NOT_A_TENSOR) {
         return support_fail(error, TSPAN_INVALID, "__dlpack__ did not return a DLPack capsule");
@@ -302,6 +337,12 @@ int32_t tpy_export_capsule(tspan_tensor *tensor, const tspan_request *request, b
         return TPY_RAISED;
     }
     return TSPAN_OK;
+}
+
+DLTensor *tpy_legacy_capsule_layout(PyObject *capsule) {
+    DLManagedTensor *managed =
+        PyCapsule_IsValid(capsule, LEGACY) ? PyCapsule_GetPointer(capsule, LEGACY) : NULL;
+    return managed ? &managed->dl_tensor : NULL;
 }
 
 int32_t tpy_export_legacy_capsule(tspan_tensor *tensor, tspan_stream stream, PyObject **capsule,

@@ -45,6 +45,14 @@ static void stop_soon(PyObject *exception) {
     }
 }
 
+int32_t tpy_clear_error(void) {
+    if (PyErr_Occurred() && !PyErr_ExceptionMatches(PyExc_Exception)) {
+        return TPY_RAISED;
+    }
+    PyErr_Clear();
+    return TSPAN_OK;
+}
+
 int32_t tpy_catch(tspan_error *error, int32_t status, const char *context) {
     PyObject *type;
     PyObject *value;

@@ -149,6 +149,18 @@ void tpy_release_with(void (*release)(void *context), void *context) {
     }
 }
 
+void tpy_notify(int32_t (*function)(void *context), void *context) {
+    PyGILState_STATE gil;
+    if (tpy_enter_to_release(&gil)) {
+        TPY_WITH_EXCEPTION_ASIDE({
+            if (function(context) == TPY_RAISED) {
+                tpy_catch(NULL, TSPAN_FRAMEWORK, "python");
+            }
+        });
+        tpy_leave_release(gil);
+    }
+}
+
 static void drop_reference(void *object) {
     Py_XDECREF((PyObject *)object);
 }

@@ -8,6 +8,8 @@ typedef struct lender {
     uint32_t flags;
 } lender;
 
+static _Atomic(PyTypeObject *) lender_type;
+
 static void lender_dealloc(PyObject *object) {
     PyObject *type = (PyObject *)Py_TYPE(object);
     tpy_core->tensor_release(((lender *)object)->tensor);
@@ -80,11 +82,10 @@ static PyObject *make_type(void) {
 }
 
 PyObject *tpy_lender_of(tspan_tensor *tensor, uint32_t flags) {
-    static PyObject *type;
-    if (!type) {
-        type = make_type();
+    if (!lender_type) {
+        lender_type = (PyTypeObject *)make_type();
     }
-    lender *self = type ? PyObject_New(lender, (PyTypeObject *)type) : NULL;
+    lender *self = lender_type ? PyObject_New(lender, lender_type) : NULL;
     if (self) {
         self->tensor = tpy_core->tensor_retain(tensor);
         self->flags = flags;
@@ -94,4 +95,8 @@ PyObject *tpy_lender_of(tspan_tensor *tensor, uint32_t flags) {
 
 PyObject *tpy_keeper_of(tspan_tensor *tensor) {
     return tpy_lender_of(tensor, 0);
+}
+
+tspan_tensor *tpy_kept_tensor(PyObject *object) {
+    return Py_IS_TYPE(object, lender_type) ? ((lender *)object)->tensor : NULL;
 }

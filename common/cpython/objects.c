@@ -212,7 +212,14 @@ int32_t tpy_take_stream(PyObject *stream, const char *name, tspan_stream_info *i
 }
 
 int32_t tpy_refuse_gradients(tspan_error *error) {
-    return support_fail(error, TSPAN_REFUSED,
-                        "the tensor needs gradients, which would not follow it; pass detach=True "
-                        "(TSPAN_DETACH) to share its values alone");
+    support_error_set(error, TSPAN_REFUSED, TSPAN_REASON_GRADIENTS,
+                      "the tensor needs gradients, which would not follow it; give TSPAN_DETACH to "
+                      "share its values alone");
+    return TSPAN_REFUSED;
+}
+
+int32_t tpy_refuse_without_copy(const char *cause, tspan_error *error) {
+    support_error_set(error, TSPAN_REFUSED, TSPAN_REASON_FRAMEWORK,
+                      "%s; allow a copy with TSPAN_COPY_IF_NEEDED", cause);
+    return TSPAN_REFUSED;
 }
