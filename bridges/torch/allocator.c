@@ -1,45 +1,99 @@
-#include "allocator.h"
+/* What the bridge asks of torch's caching allocators. */
+#include "torch.h"
 
 #include <string.h>
 
 /* Below this size, a release that waits costs less than telling torch's allocator. */
 #define LEAST_RECORDED_BYTES (INT64_C(1) << 20)
 
-static PyObject *torch;
+#define REMEMBERED_KINDS 8
+
 static PyObject *empty;
-static tpy_accessor resizable = {.name = "resizable", .is_method = true};
-static tpy_accessor nbytes = {.name = "nbytes", .is_method = true};
+static PyObject *empty_strided;
 
 int32_t torch_allocator_load(void) {
-    torch = PyImport_ImportModule("torch");
-    empty = tpy_get(torch, "empty");
-    PyObject *storage_class = empty ? tpy_get(torch, "UntypedStorage") : NULL;
-    if (!storage_class) {
-        return TPY_RAISED;
-    }
-    tpy_accessor_bind(&resizable, storage_class);
-    tpy_accessor_bind(&nbytes, storage_class);
-    Py_DECREF(storage_class);
-    return TSPAN_OK;
+    const bool found = (empty = tpy_get(torch_module, "empty")) &&
+                       (empty_strided = tpy_get(torch_module, "empty_strided"));
+    return found ? TSPAN_OK : TPY_RAISED;
 }
 
-/* torch's name for each type is the same as ours. */
-static PyObject *torch_dtype(tspan_dtype dtype) {
-    char name[TSPAN_NAME_SIZE] = "";
-    tpy_core->dtype_name(dtype, name, NULL);
-    return tpy_get_path(torch, name);
+static PyObject *make_keywords(const tspan_info *info) {
+    PyObject *device =
+        info->device_type == TSPAN_CUDA
+            ? PyObject_CallMethod(torch_module, "device", "si", "cuda", info->device_id)
+            : PyObject_CallMethod(torch_module, "device", "s", "cpu");
+    PyObject *keywords = Py_BuildValue("{ONOO}", tpy_name("device"), device, tpy_name("dtype"),
+                                       torch_dtype_object(info->dtype));
+    if (keywords && info->device_type == TSPAN_PINNED &&
+        PyDict_SetItemString(keywords, "pin_memory", Py_True) != 0) {
+        Py_CLEAR(keywords);
+    }
+    return keywords;
+}
+
+/* A tree of tensors has few pairs of type and device, so their keywords are remembered. The result
+ * is a copy, since a torch function mode may change it. */
+static PyObject *keywords_for(const tspan_info *info) {
+    static struct kind {
+        tspan_dtype dtype;
+        int32_t device_type;
+        int32_t device_id;
+        PyObject *keywords;
+    } kinds[REMEMBERED_KINDS];
+    static unsigned oldest;
+
+    for (const struct kind *kind = kinds; kind < kinds + REMEMBERED_KINDS; kind++) {
+        if (kind->dtype == info->dtype && kind->device_type == info->device_type &&
+            kind->device_id == info->device_id) {
+            return PyDict_Copy(kind->keywords);
+        }
+    }
+    PyObject *keywords = make_keywords(info);
+    if (!keywords) {
+        return NULL;
+    }
+    struct kind *slot = &kinds[oldest++ % REMEMBERED_KINDS];
+    PyObject *evicted = slot->keywords;
+    *slot = (struct kind){info->dtype, info->device_type, info->device_id, keywords};
+    Py_XDECREF(evicted);
+    return PyDict_Copy(keywords);
+}
+
+static PyObject *make_empty(const tspan_info *info) {
+    int64_t steps[TSPAN_MAX_NDIM];
+    int64_t step = 1;
+    for (int32_t axis = info->ndim - 1; axis >= 0; axis--) {
+        steps[axis] = info->strides ? info->strides[axis] / info->item_size : step;
+        step *= info->shape[axis] > 0 ? info->shape[axis] : 1;
+    }
+    PyObject *result = torch_shortcut_allocate(info, steps);
+    if (result) {
+        return result;
+    }
+    PyObject *shape = tpy_tuple_of(info->shape, info->ndim);
+    PyObject *strides = shape ? tpy_tuple_of(steps, info->ndim) : NULL;
+    PyObject *arguments = strides ? PyTuple_Pack(2, shape, strides) : NULL;
+    PyObject *keywords = arguments ? keywords_for(info) : NULL;
+    result = keywords ? PyObject_Call(empty_strided, arguments, keywords) : NULL;
+    Py_XDECREF(keywords);
+    Py_XDECREF(arguments);
+    Py_XDECREF(strides);
+    Py_XDECREF(shape);
+    return result;
 }
 
 /* The exchange table has an allocator too, but torch takes its result for foreign memory. */
 int32_t torch_allocate(const tspan_info *info, void **object, tspan_error *error) {
-    PyObject *device = info->device_type == TSPAN_CUDA
-                           ? PyUnicode_FromFormat("cuda:%d", info->device_id)
-                           : Py_XNewRef(tpy_name("cpu"));
-    PyObject *keywords = Py_BuildValue(
-        "{ONONONOO}", tpy_name("size"), tpy_tuple_of(info->shape, info->ndim), tpy_name("device"),
-        device, tpy_name("dtype"), torch_dtype(info->dtype), tpy_name("pin_memory"),
-        info->device_type == TSPAN_PINNED ? Py_True : Py_False);
-    if (tpy_return(tpy_call_keywords(empty, keywords), object) == TSPAN_OK) {
+    bool is_tracing;
+    SUPPORT_TRY(torch_is_tracing(&is_tracing));
+    if (is_tracing) {
+        return support_fail(error, TSPAN_REFUSED,
+                            "a trace would replay the allocation without the copy");
+    }
+    if (info->device_type == TSPAN_PINNED) {
+        SUPPORT_TRY(torch_require_gpu(error));
+    }
+    if (tpy_return(make_empty(info), object) == TSPAN_OK) {
         return TSPAN_OK;
     }
     const int32_t status = tpy_catch(error, TSPAN_FRAMEWORK, "torch");
@@ -71,17 +125,16 @@ static bool allocator_can_wait(void) {
 }
 
 /* The call exists on tensors only, and the one that was imported may have other storage by now. */
-static void record_on_storage(recording *call) {
-    int64_t size;
-    if (tpy_take_int(tpy_accessor_read(&nbytes, call->storage), &size) != TSPAN_OK ||
-        size < LEAST_RECORDED_BYTES || !allocator_can_wait()) {
-        return;
+static int32_t record_on_storage(void *context) {
+    recording *call = context;
+    if (PyObject_Size(call->storage) < LEAST_RECORDED_BYTES || !allocator_can_wait()) {
+        return PyErr_Occurred() ? TPY_RAISED : TSPAN_OK;
     }
-    PyObject *blank = tpy_call_keywords(empty, Py_BuildValue("{s(i)sNsN}", "size", 0, "dtype",
-                                                             torch_dtype(TSPAN_UINT8), "device",
-                                                             tpy_get(call->storage, "device")));
+    PyObject *blank = tpy_call_keywords(
+        empty, Py_BuildValue("{s(i)sOsN}", "size", 0, "dtype", torch_dtype_object(TSPAN_UINT8),
+                             "device", tpy_get(call->storage, "device")));
     PyObject *whole = blank ? PyObject_CallMethod(blank, "set_", "O", call->storage) : NULL;
-    PyObject *stream_class = whole ? tpy_get_path(torch, "cuda.ExternalStream") : NULL;
+    PyObject *stream_class = whole ? tpy_get_path(torch_module, "cuda.ExternalStream") : NULL;
     PyObject *stream =
         stream_class
             ? PyObject_CallFunction(stream_class, "Li", (long long)call->stream, call->device_id)
@@ -93,84 +146,11 @@ static void record_on_storage(recording *call) {
     Py_XDECREF(stream_class);
     Py_XDECREF(whole);
     Py_XDECREF(blank);
+    return call->status == TSPAN_OK ? TSPAN_OK : TPY_RAISED;
 }
 
-static int32_t record_stream(void *storage, int32_t device_id, tspan_stream stream) {
+int32_t torch_record_stream(PyObject *storage, int32_t device_id, tspan_stream stream) {
     recording call = {storage, device_id, stream, TSPAN_REFUSED};
-    PyGILState_STATE gil;
-    if (tpy_enter_to_release(&gil)) {
-        TPY_WITH_EXCEPTION_ASIDE({
-            record_on_storage(&call);
-            if (PyErr_Occurred()) { /* a Ctrl-C is raised again later */
-                tpy_catch(NULL, TSPAN_FRAMEWORK, "torch");
-            }
-        });
-        tpy_leave_release(gil);
-    }
+    tpy_notify(record_on_storage, &call);
     return call.status;
-}
-
-/* Storage that cannot be resized is foreign: the allocator neither orders nor guards it. */
-int32_t torch_describe_allocator(tspan_owner *owner) {
-    bool is_its_own;
-    SUPPORT_TRY(tpy_take_bool(tpy_accessor_read(&resizable, owner->context), &is_its_own));
-    if (is_its_own) {
-        owner->flags |= TSPAN_STREAM_ORDERED;
-        owner->record_stream = record_stream;
-    }
-    return TSPAN_OK;
-}
-
-/* ---- torch's streams ----------------------------------------------------------------------- */
-
-static int32_t next_pool_stream(PyObject *stream_class, int32_t device_id, int priority,
-                                tspan_stream *stream) {
-    void *handle;
-    PyObject *object = PyObject_CallFunction(stream_class, "ii", device_id, priority);
-    const int32_t status = tpy_take_address(tpy_get(object, "cuda_stream"), &handle);
-    Py_XDECREF(object);
-    *stream = status == TSPAN_OK ? tpy_core->stream_from_cuda(handle) : 0;
-    return status;
-}
-
-static bool is_listed(const tspan_stream *streams, int32_t count, tspan_stream stream) {
-    while (count > 0 && streams[count - 1] != stream) {
-        count--;
-    }
-    return count > 0;
-}
-
-/* torch.cuda.Stream() gives out a fixed pool for each priority in turn. Other threads may take
- * turns meanwhile, so a pool has been seen whole only after two laps with nothing new. With no
- * other thread that makes whole laps, so the next stream that the program gets is the one it would
- * have. */
-static int32_t list_pool(PyObject *stream_class, int32_t device_id, int priority,
-                         tspan_stream *streams, int32_t room, int32_t *count) {
-    const int32_t first = *count;
-    for (int32_t repeats = 0; *count < room && (repeats == 0 || repeats < 2 * (*count - first));) {
-        SUPPORT_TRY(next_pool_stream(stream_class, device_id, priority, &streams[*count]));
-        const bool is_new = !is_listed(streams, *count, streams[*count]);
-        *count += is_new;
-        repeats = is_new ? 0 : repeats + 1;
-    }
-    return TSPAN_OK;
-}
-
-int32_t torch_list_streams(int32_t device_id, tspan_stream *streams, int32_t *count,
-                           tspan_error *error) {
-    (void)error;
-    const int32_t room = *count;
-    PyObject *stream_class = tpy_get_path(torch, "cuda.Stream");
-    PyObject *range = tpy_call_method(stream_class, "priority_range");
-    int lowest = 0;
-    int highest = 0;
-    int32_t status = range && PyArg_Parse(range, "(ii)", &lowest, &highest) ? TSPAN_OK : TPY_RAISED;
-    streams[0] = TSPAN_STREAM_LEGACY;
-    *count = 1;
-    for (int priority = lowest; status == TSPAN_OK && priority >= highest; priority--) {
-        status = list_pool(stream_class, device_id, priority, streams, room, count);
-    }
-    Py_XDECREF(range);
-    Py_XDECREF(stream_class);
-    return status;
 }

@@ -8,7 +8,7 @@ import weakref
 from pathlib import Path
 
 import numpy as np
-import tensorspan as ts
+import tensorspan  # noqa: F401 (loads the core)
 
 DELETER = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 
@@ -49,6 +49,11 @@ new_capsule = ctypes.PYFUNCTYPE(
 capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
     ("PyCapsule_GetName", ctypes.pythonapi)
 )
+
+
+def legacy_struct(capsule):
+    signature = ctypes.PYFUNCTYPE(ctypes.POINTER(Legacy), ctypes.py_object, ctypes.c_char_p)
+    return signature(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor").contents
 
 
 def int64s(values):
@@ -130,7 +135,7 @@ def run_script(source):
 
 def queue_release(source):
     """Imports `source` and only queues the release, as a finalizer in another language would."""
-    core = ctypes.PyDLL(ts._core.__file__)
+    core = ctypes.PyDLL("libtensorspan.so.1")
     bridge, tensor = ctypes.c_void_p(), ctypes.c_void_p()
     assert core.tspan_bridge_open(b"python", ctypes.byref(bridge), None) == 0
     handle = ctypes.py_object(source)
