@@ -103,8 +103,29 @@ static int32_t current_stream(tspan_stream_info *info, tspan_error *error) {
     return tpy_take_stream(stream, "ptr", info);
 }
 
-/* Reads the address and device of a MemoryPointer, and whether its allocator is stream-ordered. */
-static int32_t read_pointer(PyObject *pointer, tspan_buffer *place, uint32_t *flags,
+static int32_t find_and_mark_lent_tensor(void *array) {
+    PyObject *pointer = tpy_accessor_read(&array_data, array);
+    PyObject *memory = tpy_get(pointer, "mem");
+    PyObject *keeper = tpy_get(memory, "_owner");
+    tspan_tensor *lent = keeper ? tpy_kept_tensor(keeper) : NULL;
+    if (lent) {
+        tpy_core->tensor_mark_written(lent);
+    }
+    const int32_t status = keeper ? TSPAN_OK : TPY_RAISED;
+    Py_XDECREF(keeper);
+    Py_XDECREF(memory);
+    Py_XDECREF(pointer);
+    return status;
+}
+
+/* A write to an array that was exported is a write to the tensor under it. */
+static void pass_on_write(void *array) {
+    tpy_notify(find_and_mark_lent_tensor, array);
+}
+
+/* Reads the address and device of a MemoryPointer, and what its kind of memory says of the owner.
+ */
+static int32_t read_pointer(PyObject *pointer, tspan_buffer *place, tspan_owner *owner,
                             tspan_error *error) {
     if (!PyObject_TypeCheck(pointer, (PyTypeObject *)pointer_class)) {
         return support_fail(error, TSPAN_INVALID,
@@ -118,7 +139,8 @@ static int32_t read_pointer(PyObject *pointer, tspan_buffer *place, uint32_t *fl
         return TPY_RAISED;
     }
     PyObject *kind = (PyObject *)Py_TYPE(memory);
-    *flags = kind == pooled_class || kind == async_class ? TSPAN_STREAM_ORDERED : 0;
+    owner->flags = kind == pooled_class || kind == async_class ? TSPAN_STREAM_ORDERED : 0;
+    owner->written = kind == unowned_class ? pass_on_write : NULL;
     Py_DECREF(memory);
     place->device_type = TSPAN_CUDA;
     place->device_id = (int32_t)gpu;
@@ -139,7 +161,7 @@ static int32_t import_object(void *object, const tspan_request *request, tspan_t
     tspan_buffer place = {.size = sizeof place};
     tspan_owner owner = {.size = sizeof owner, .context = object, .release = tpy_release};
     PyObject *pointer = tpy_accessor_read(&array_data, object);
-    int32_t status = pointer ? read_pointer(pointer, &place, &owner.flags, error) : TPY_RAISED;
+    int32_t status = pointer ? read_pointer(pointer, &place, &owner, error) : TPY_RAISED;
     Py_XDECREF(pointer);
     tspan_stream_info stream = {sizeof stream, TSPAN_CUDA, .device_id = place.device_id};
     if (status != TSPAN_OK || (status = current_stream(&stream, error)) != TSPAN_OK) {
@@ -185,15 +207,17 @@ static PyObject *make_pointer(tspan_tensor *tensor, const tspan_info *info) {
     return memory ? PyObject_CallFunction(pointer_class, "NL", memory, (long long)-low) : NULL;
 }
 
+/* The constructor's arguments. `order` may be NULL. */
 static PyObject *make_array(PyObject *shape, PyObject *descriptor, PyObject *pointer,
-                            PyObject *strides) {
+                            PyObject *strides, PyObject *order) {
     if (!base_init) {
-        return PyObject_CallFunctionObjArgs(array_class, shape, descriptor, pointer, strides, NULL);
+        return PyObject_CallFunctionObjArgs(array_class, shape, descriptor, pointer, strides, order,
+                                            NULL);
     }
     PyObject *nothing = PyTuple_New(0);
     PyObject *array = nothing ? base_new((PyTypeObject *)array_class, nothing, NULL) : NULL;
     PyObject *result = array ? PyObject_CallFunctionObjArgs(base_init, array, shape, descriptor,
-                                                            pointer, strides, NULL)
+                                                            pointer, strides, order, NULL)
                              : NULL;
     if (!result) {
         Py_CLEAR(array);
@@ -217,7 +241,7 @@ static int32_t export_tensor(tspan_tensor *tensor, void **object, tspan_error *e
         strides = info->flags & TSPAN_ROW_MAJOR ? Py_NewRef(Py_None)
                                                 : tpy_tuple_of(info->strides, info->ndim);
     }
-    PyObject *array = strides ? make_array(shape, descriptor, pointer, strides) : NULL;
+    PyObject *array = strides ? make_array(shape, descriptor, pointer, strides, NULL) : NULL;
     Py_XDECREF(strides);
     Py_XDECREF(shape);
     Py_XDECREF(pointer);
@@ -230,10 +254,22 @@ static int32_t allocate(const tspan_info *info, void **object, tspan_error *erro
     if (status != TSPAN_OK) {
         return status;
     }
-    PyObject *device = PyObject_CallFunction(device_class, "i", info->device_id);
-    PyObject *arguments =
-        device ? Py_BuildValue("(NO)", tpy_tuple_of(info->shape, info->ndim), descriptor) : NULL;
-    return tpy_return(tpy_call_within(device, array_class, arguments), object);
+    int64_t current;
+    SUPPORT_TRY(tpy_take_int(PyObject_CallNoArgs(get_current_device), &current));
+    /* CuPy allocates by order, not by strides. Those that the core gives are column-major. */
+    PyObject *order = tpy_name(info->strides ? "F" : "C");
+    PyObject *shape = order ? tpy_tuple_of(info->shape, info->ndim) : NULL;
+    PyObject *array = NULL;
+    if (shape && current == info->device_id) {
+        array = make_array(shape, descriptor, Py_None, Py_None, order);
+    } else if (shape) {
+        PyObject *device = PyObject_CallFunction(device_class, "i", info->device_id);
+        array = tpy_call_within(device, array_class,
+                                device ? PyTuple_Pack(5, shape, descriptor, Py_None, Py_None, order)
+                                       : NULL);
+    }
+    Py_XDECREF(shape);
+    return tpy_return(array, object);
 }
 
 static const tpy_bridge BRIDGE = {

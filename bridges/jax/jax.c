@@ -6,9 +6,12 @@
 #define XLA_HOST_ALIGNMENT 64 /* below it, JAX copies */
 #define XLA_GPU_ALIGNMENT 16  /* below it, JAX shares but its kernels refuse the array */
 
+#define TRACER_MODULE "jax._src.core"
+
 static PyObject *jax;
 static PyObject *config;
 static PyObject *from_dlpack;
+static PyObject *tracer_class;
 static atomic_bool gpu_is_usable;
 
 /* The public functions are Python wrappers that cost several times as much as the work. Where this
@@ -19,7 +22,8 @@ static PyObject *from_capsule;
 static int32_t load(tspan_error *error) {
     (void)error;
     bool found = (jax = PyImport_ImportModule("jax")) && (config = tpy_get(jax, "config")) &&
-                 (from_dlpack = tpy_find("jax.dlpack", "from_dlpack"));
+                 (from_dlpack = tpy_find("jax.dlpack", "from_dlpack")) &&
+                 (tracer_class = tpy_find(TRACER_MODULE, "Tracer"));
     if (!found) {
         return TPY_RAISED;
     }
@@ -28,9 +32,9 @@ static int32_t load(tspan_error *error) {
     return TSPAN_OK;
 }
 
-/* The one shard of an array that is all on one CUDA GPU, else NULL with no exception set. JAX calls
- * other makers' GPUs "gpu" too, so none counts until one is known to be CUDA's. An export of the
- * array itself, unlike the shard's, would not outlast its delete(). */
+/* The one shard of an array that is all on one CUDA GPU, else NULL, perhaps with an exception. JAX
+ * calls other makers' GPUs "gpu" too, so none counts until one is known to be CUDA's. An export of
+ * the array itself, unlike the shard's, would not outlast its delete(). */
 static PyObject *find_gpu_shard(PyObject *array) {
     if (!to_capsule || !atomic_load_explicit(&gpu_is_usable, memory_order_relaxed)) {
         return NULL;
@@ -42,7 +46,6 @@ static PyObject *find_gpu_shard(PyObject *array) {
     PyObject *platform = tpy_call_method(shard, "platform");
     if (!platform || !PyUnicode_Check(platform) ||
         PyUnicode_CompareWithASCIIString(platform, "gpu") != 0) {
-        PyErr_Clear();
         Py_CLEAR(shard);
     }
     Py_XDECREF(platform);
@@ -62,19 +65,29 @@ static int32_t import_from_gpu(PyObject *shard, const tspan_request *request, ts
 
 static int32_t import_object(void *object, const tspan_request *request, tspan_tensor **tensor,
                              tspan_error *error) {
+    if (PyObject_TypeCheck((PyObject *)object, (PyTypeObject *)tracer_class)) {
+        return support_fail(error, TSPAN_NOT_A_TENSOR,
+                            "a JAX tracer, as inside jit, grad or vmap, has no memory; hand the "
+                            "array over outside the transform, or in a function that "
+                            "jax.pure_callback calls (under grad, within a jax.custom_vjp)");
+    }
     /* Neither short way suits every array. The buffer is for the CPU and NumPy's own types. */
     PyObject *shard = find_gpu_shard(object);
+    if (!shard) {
+        SUPPORT_TRY(tpy_clear_error());
+    }
     int32_t status = shard ? import_from_gpu(shard, request, tensor, error)
                            : tpy_import_buffer(object, TSPAN_READONLY, tensor, error);
     Py_XDECREF(shard);
     if (status == TSPAN_OK) {
         return status;
     }
-    PyErr_Clear();
+    SUPPORT_TRY(tpy_clear_error());
     status = tpy_import_protocol(object, request, TSPAN_READONLY, tensor, error);
     if (status == TPY_RAISED) {
         return tpy_catch(error, TSPAN_REFUSED,
-                         "JAX cannot share this array (it may be sharded or deleted)");
+                         "JAX cannot share this array (it may be deleted, or be sharded and need "
+                         "jax.device_put to one device)");
     }
     if (status == TSPAN_OK && tpy_core->tensor_info(*tensor)->device_type == TSPAN_CUDA) {
         atomic_store(&gpu_is_usable, true);
@@ -218,6 +231,8 @@ static const tpy_bridge BRIDGE = {
         },
     .class_module = "jax",
     .class_name = "Array",
+    .second_class_name = "Tracer",
+    .second_class_module = TRACER_MODULE,
     .load = load,
     .is_plain = is_plain,
 };

@@ -158,8 +158,9 @@ static int32_t allocate(const tspan_info *info, void **object, tspan_error *erro
     }
     PyObject *make = tpy_get(cuda, "device_array");
     PyObject *gpu = make ? find_gpu(info->device_id) : NULL;
-    PyObject *arguments =
-        gpu ? Py_BuildValue("(NO)", tpy_tuple_of(info->shape, info->ndim), descriptor) : NULL;
+    PyObject *arguments = gpu ? Py_BuildValue("(NOOs)", tpy_tuple_of(info->shape, info->ndim),
+                                              descriptor, Py_None, info->strides ? "F" : "C")
+                              : NULL;
     status = tpy_return(tpy_call_within(gpu, make, arguments), object);
     Py_XDECREF(make);
     return status;

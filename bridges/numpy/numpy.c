@@ -60,6 +60,19 @@ static bool is_masked(PyObject *object) {
     return masked && PyType_Check(masked) && PyObject_TypeCheck(object, (PyTypeObject *)masked);
 }
 
+/* The tensor that an array was exported over, or NULL. An array's base never changes. */
+static tspan_tensor *lent_tensor(const numpy_array *array) {
+    PyObject *base = array->base;
+    while (base && Py_IS_TYPE(base, array_type)) {
+        base = ((const numpy_array *)base)->base;
+    }
+    return base ? tpy_kept_tensor(base) : NULL;
+}
+
+static void pass_on_write(void *array) {
+    tpy_core->tensor_mark_written(lent_tensor(array));
+}
+
 static int32_t import_object(void *object, const tspan_request *request, tspan_tensor **tensor,
                              tspan_error *error) {
     (void)request;
@@ -77,6 +90,7 @@ static int32_t import_object(void *object, const tspan_request *request, tspan_t
     if (((unsigned)array->flags & (ARRAY_WRITEABLE | ARRAY_WARN_ON_WRITE)) != ARRAY_WRITEABLE) {
         owner.flags |= TSPAN_READONLY;
     }
+    owner.written = lent_tensor(array) ? pass_on_write : NULL;
     buffer.ndim = array->ndim;
     buffer.data = array->data;
     buffer.shape = array->shape;
@@ -126,9 +140,9 @@ static int32_t allocate(const tspan_info *info, void **object, tspan_error *erro
     if (status != TSPAN_OK) {
         return status;
     }
-    return tpy_return(
-        array_new(array_type, Py_NewRef(descriptor), info->ndim, info->shape, NULL, NULL, 0, NULL),
-        object);
+    return tpy_return(array_new(array_type, Py_NewRef(descriptor), info->ndim, info->shape,
+                                info->strides, NULL, 0, NULL),
+                      object);
 }
 
 static const tpy_bridge BRIDGE = {

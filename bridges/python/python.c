@@ -31,7 +31,8 @@ static int32_t recognise(void *object) {
            has_attribute(object, "__dlpack__") ||
            has_attribute(object, "__cuda_array_interface__") ||
            has_attribute(object, "__array_interface__") ||
-           tpy_exchange_of((PyObject *)Py_TYPE((PyObject *)object)) != NULL;
+           tpy_exchange_of((PyObject *)Py_TYPE((PyObject *)object)) != NULL ||
+           has_attribute(object, "__array__");
 }
 
 static int32_t import_exchange(PyObject *object, const DLPackExchangeAPI *exchange,
@@ -52,10 +53,38 @@ static int32_t import_exchange(PyObject *object, const DLPackExchangeAPI *exchan
             return status;
         }
     }
-    return tpy_import_managed(managed, &terms, tensor, error);
+    return tpy_import_managed_from(object, managed, &terms, tensor, error);
 }
 
-static int32_t import_without_dlpack(PyObject *object, tspan_tensor **tensor, tspan_error *error) {
+/* The array goes through NumPy's bridge, and so through its checks. */
+static int32_t import_array(PyObject *array, tspan_tensor **tensor, tspan_error *error) {
+    static const tspan_request as_it_is = {.size = sizeof as_it_is, .flags = TSPAN_KEEP_ENCODING};
+    tspan_bridge *numpy;
+    SUPPORT_TRY(tpy_core->bridge_open("numpy", &numpy, error));
+    const int32_t status = tpy_core->bridge_import(numpy, array, &as_it_is, tensor, error);
+    return status == TSPAN_NOT_A_TENSOR
+               ? support_fail(error, TSPAN_INVALID, "__array__ did not return a NumPy array")
+               : status;
+}
+
+/* Nothing tells whether __array__ has given the object's own memory or a new copy. */
+static int32_t import_by_conversion(PyObject *object, const tspan_request *request,
+                                    tspan_tensor **tensor, tspan_error *error) {
+    if (!(request->flags & TSPAN_IMPORT_MAY_COPY)) {
+        return tpy_refuse_without_copy(
+            "the object offers its values only through __array__, which may copy them", error);
+    }
+    PyObject *array = tpy_call_method(object, "__array__");
+    if (!array) {
+        return tpy_catch(error, TSPAN_REFUSED, "__array__");
+    }
+    const int32_t status = import_array(array, tensor, error);
+    Py_DECREF(array);
+    return status;
+}
+
+static int32_t import_without_dlpack(PyObject *object, const tspan_request *request,
+                                     tspan_tensor **tensor, tspan_error *error) {
     const tspan_owner terms = {.size = sizeof terms};
     int32_t status;
     PyObject *interface = has_attribute(object, "__cuda_array_interface__")
@@ -68,6 +97,8 @@ static int32_t import_without_dlpack(PyObject *object, tspan_tensor **tensor, ts
         status = status == TPY_RAISED ? tpy_catch(error, TSPAN_REFUSED, "the buffer") : status;
     } else if ((interface = tpy_get_optional(object, "__array_interface__")) || PyErr_Occurred()) {
         status = tpy_import_array_interface(object, interface, 0, TSPAN_CPU, &terms, tensor, error);
+    } else if (has_attribute(object, "__array__")) {
+        status = import_by_conversion(object, request, tensor, error);
     } else {
         status = support_fail(error, TSPAN_NOT_A_TENSOR,
                               "the object offers no DLPack, CUDA array interface, buffer or array "
@@ -91,7 +122,7 @@ static int32_t import_object(void *borrowed, const tspan_request *request, tspan
     }
     const DLPackExchangeAPI *exchange = tpy_exchange_of((PyObject *)Py_TYPE(object));
     return exchange ? import_exchange(object, exchange, tensor, error)
-                    : import_without_dlpack(object, tensor, error);
+                    : import_without_dlpack(object, request, tensor, error);
 }
 
 static int32_t export_tensor(tspan_tensor *tensor, void **object, tspan_error *error) {

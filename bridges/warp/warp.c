@@ -137,7 +137,7 @@ static bool fits_warp(const tspan_info *info) {
 }
 
 static bool is_plain(const tspan_info *info) {
-    return info->device_type != TSPAN_CUDA && fits_warp(info);
+    return info->device_type != TSPAN_CUDA && info->dtype != TSPAN_BFLOAT16 && fits_warp(info);
 }
 
 static int32_t check(const tspan_info *info, tspan_error *error) {
@@ -147,7 +147,12 @@ static int32_t check(const tspan_info *info, tspan_error *error) {
             "a Warp array has 1 to 4 axes, each shorter than 2**31 and with a stride below 2**31 "
             "bytes; reshape the tensor");
     }
-    return require_gpu(error);
+    if (info->dtype == TSPAN_BFLOAT16 && !tpy_find_loaded("warp", "bfloat16")) {
+        return support_fail(
+            error, TSPAN_REFUSED,
+            "this Warp has no dtype bfloat16; upgrade Warp, or convert the tensor first");
+    }
+    return info->device_type == TSPAN_CUDA ? require_gpu(error) : TSPAN_OK;
 }
 
 /* The keywords that Warp's constructor and warp.empty have in common. */
@@ -203,6 +208,9 @@ static int32_t export_tensor(tspan_tensor *tensor, void **object, tspan_error *e
 }
 
 static int32_t allocate(const tspan_info *info, void **object, tspan_error *error) {
+    if (info->strides) {
+        return support_fail(error, TSPAN_REFUSED, "Warp allocates row-major arrays only");
+    }
     const bool pinned = info->device_type == TSPAN_PINNED;
     if (pinned) {
         SUPPORT_TRY(require_gpu(error));

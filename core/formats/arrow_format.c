@@ -25,6 +25,21 @@ int32_t tsi_arrow_format_of(tspan_dtype dtype, const char **format, tspan_error 
                     TSI_DTYPE(dtype));
 }
 
+static const char *advice_for_nested(char kind) {
+    switch (kind) {
+    case 's':
+        return "is a struct or a table; take one of its columns";
+    case 'm':
+        return "is a map; take its keys or its items";
+    case 'u':
+        return "is a union; take one of its fields";
+    case 'r':
+        return "is run-end encoded; decode it";
+    default:
+        return "has rows of varying size; cast it to a fixed-size list";
+    }
+}
+
 static const char *advice_for(const char *format) {
     switch (format[0]) {
     case 'b':
@@ -32,8 +47,7 @@ static const char *advice_for(const char *format) {
     case 't':
         return "is a date or time; view it as integers";
     case '+':
-        return format[1] == 's' ? "is a struct or a table; take one of its columns"
-                                : "has rows of varying size; cast it to a fixed-size list";
+        return advice_for_nested(format[1]);
     default:
         return "is not an integer or a float; cast it to one";
     }

@@ -86,17 +86,83 @@ def test_a_column_with_one_chunk_is_shared():
         (pa.array([[1, 2], None], pa.list_(pa.int8(), 2)), "nulls"),
         (pa.array([True]), "uint8"),
         (pa.array(["text"]), "not an integer or a float"),
-        (pa.array([[1], [2]]), "fixed-size list"),
+        (pa.array([[1], [2, 3]]), "2 different lengths"),
+        (pa.array([[[1], [2]], [[3], []]]), "2 different lengths"),
+        (pa.array([[1], None]), "nulls"),
+        (pa.array([[1], [None]]), "nulls"),
+        (pa.array([["text"]]), "not an integer or a float"),
+        (pa.array([[(1, 2)]], pa.map_(pa.int8(), pa.int8())), "keys"),
         (pa.array([{"x": 1}]), "columns"),
         (pa.array([1], pa.timestamp("s", "UTC")), "view it as integers"),
         (pa.array([7, 7]).dictionary_encode(), "dictionary"),
         (pa.bool8().wrap_array(pa.array([2], pa.int8())), "arrow.bool8.*storage"),
-        (pa.chunked_array([[1], [2]]), "2 chunks.*combine_chunks"),
     ],
 )
 def test_what_a_tensor_cannot_represent_is_refused(array, words, copy):
     with pytest.raises(BufferError, match=words):
         ts.to(array, "numpy", copy=copy)
+
+
+ROWS = [[1, 2], [3, 4], [5, 6]]
+
+
+@pytest.mark.parametrize(
+    "array",
+    [
+        pa.chunked_array([[1], [], [2, 3]]),
+        pa.chunked_array([ROWS[:1], ROWS[1:]]),
+        pa.chunked_array([lists(pa.array([1, 2]), 2)] * 2),
+        pa.chunked_array([ROWS]),
+        *(pa.array(ROWS, kind(pa.int8())) for kind in (pa.list_, pa.large_list, pa.list_view)),
+        pa.ListViewArray.from_arrays([2, 0], [2, 2], [1, 2, 3, 4]),
+        pa.array([[0], None, *ROWS, [7]])[2:5],
+        pa.array([ROWS, ROWS]),
+        pa.array([ROWS], pa.list_(pa.list_(pa.float32(), 2))),
+        pa.array([ROWS], pa.list_(pa.list_(pa.float32()), 3)),
+        pa.array([[], []], pa.list_(pa.int8())),
+        pa.array([], pa.list_(pa.int8())),
+    ],
+    ids=lambda array: f"{type(array).__name__} of {array.type}",
+)
+def test_chunks_and_lists_of_one_length_need_leave_to_copy(array):
+    with pytest.raises(BufferError, match=r"; .*copy"):
+        ts.to(array, "numpy")
+    with pytest.raises(BufferError, match=r"copy\(\)"):
+        ts.view(array)
+    for result in ts.to(array, "numpy", copy=None), np.asarray(ts.copy(array)):
+        assert result.tolist() == array.to_pylist()
+
+
+def test_lists_and_chunks_of_tensors_keep_the_tensors_axes():
+    values = np.arange(24).reshape(4, 2, 3)
+    tensors = ts.to(values, "arrow")
+    pairs = pa.ListArray.from_arrays([0, 2, 4], tensors)
+    assert np.array_equal(ts.to(pairs, "numpy", copy=None), values.reshape(2, 2, 2, 3))
+    chunks = pa.chunked_array([tensors[:1], tensors[1:]])
+    assert np.array_equal(ts.to(chunks, "numpy", copy=None), values)
+
+
+def test_a_copy_of_chunks_is_never_a_destination():
+    with pytest.raises(BufferError, match="`out`"):
+        ts.copy(np.arange(2), out=pa.chunked_array([[1], [2]]))
+
+
+@pytest.mark.parametrize("stop", [KeyboardInterrupt, SystemExit])
+def test_an_interrupt_in_the_quick_route_is_raised(stop):
+    class Interrupted(pa.DoubleArray):
+        def __dlpack__(self, **_):
+            raise stop
+
+    class Kind(pa.ExtensionType):
+        def __arrow_ext_serialize__(self):
+            return b""
+
+        def __arrow_ext_class__(self):
+            return Interrupted
+
+    array = Kind(pa.float64(), "test.interrupted").wrap_array(pa.array([1.0]))
+    with pytest.raises(stop):
+        ts.view(array)
 
 
 @pytest.mark.parametrize(

@@ -43,6 +43,16 @@ def tensorflow():
 
 
 @pytest.fixture(scope="session")
+def onnxruntime():
+    return require("onnxruntime")
+
+
+@pytest.fixture(scope="session")
+def pandas():
+    return require("pandas")
+
+
+@pytest.fixture(scope="session")
 def ml_dtypes():
     return require("ml_dtypes")
 

@@ -94,9 +94,21 @@ def test_donation_overwrites_nothing_that_is_shared(jax):
     assert not ours.any()
 
 
-def test_a_tracer_is_refused(jax):
-    with pytest.raises(TypeError, match="trace"):
-        jax.jit(ts.view)(1.0)
+@pytest.mark.parametrize("transform", ["jit", "grad", "vmap"])
+def test_a_tracer_is_refused(jax, transform):
+    with pytest.raises(TypeError, match=r"tracer.*pure_callback"):
+        getattr(jax, transform)(ts.copy)(jax.numpy.ones(2))
+
+
+@pytest.mark.parametrize("stop", [KeyboardInterrupt, SystemExit])
+def test_an_interrupt_in_the_quick_route_is_raised(jax, monkeypatch, stop):
+    def interrupted(*_):
+        raise stop
+
+    array = jax.numpy.ones(2)
+    monkeypatch.setattr(type(array), "__buffer__", interrupted)
+    with pytest.raises(stop):
+        ts.view(array)
 
 
 def test_lent_memory_is_released(jax):

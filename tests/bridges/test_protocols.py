@@ -295,3 +295,65 @@ def test_a_property_that_raises_is_reported():
 
     with pytest.raises(RuntimeError, match="needs gradients"):
         ts.view(Guarded())
+
+
+def test_an_import_holds_a_producer_whose_capsule_does_not():
+    managed = Managed()
+
+    class Borrowing:
+        def __dlpack__(self, **_):
+            return managed.capsule
+
+    source = Borrowing()
+    reference, view = weakref.ref(source), ts.view(source)
+    del source
+    assert reference() is not None
+    view.close()
+    assert (reference(), managed.deletions) == (None, 1)
+
+
+class Convertible:
+    def __init__(self, make):
+        self.make = make
+
+    def __array__(self, dtype=None, copy=None):
+        return self.make()
+
+
+def test_an_object_with_only_array_needs_leave_to_copy(pandas):
+    frame = pandas.DataFrame({"a": [1, 3], "b": [2.0, 4.0]})
+    swapped = Convertible(lambda: np.array([[1, 2], [3, 4]], ">i4"))
+    for source in frame, frame["a"], frame.index, swapped:
+        with pytest.raises(BufferError, match=r"__array__.*; .*copy"):
+            ts.to(source, "numpy")
+        expected = np.asarray(source).tolist()
+        for copy in None, True:
+            assert ts.to(source, "numpy", copy=copy).tolist() == expected
+        assert np.asarray(ts.copy(source)).tolist() == expected
+
+
+def test_array_is_not_called_for_a_view_or_a_destination():
+    source = Convertible(pytest.fail)
+    with pytest.raises(BufferError, match=r"copy\(\)"):
+        ts.view(source)
+    with pytest.raises(BufferError, match="`out`"):
+        ts.copy(np.ones(2), out=source)
+
+
+def interrupt():
+    raise KeyboardInterrupt
+
+
+@pytest.mark.parametrize(
+    ("make", "error", "words"),
+    [
+        (lambda: [1, 2], ValueError, "did not return a NumPy array"),
+        (lambda: np.array(["text"]), BufferError, "dtype"),
+        (lambda: np.ma.array([1], mask=[True]), BufferError, "mask"),
+        (lambda: 1 / 0, BufferError, "__array__: ZeroDivisionError"),
+        (interrupt, KeyboardInterrupt, None),
+    ],
+)
+def test_what_array_gives_is_checked(make, error, words):
+    with pytest.raises(error, match=words):
+        ts.copy(Convertible(make))

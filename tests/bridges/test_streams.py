@@ -11,7 +11,7 @@ import weakref
 import numpy as np
 import pytest
 import tensorspan as ts
-from producers import MISSING, CudaArray, Managed, run_script
+from producers import MISSING, CudaArray, Managed, legacy_struct, run_script
 
 CUDA, PINNED, MANAGED = 2, 3, 13
 BYTES = 16
@@ -330,3 +330,34 @@ def test_a_pinned_warp_array_is_read_after_warps_stream(warp, monkeypatch):
     pinned = warp.array(ptr=address, shape=BYTES, dtype=warp.uint8, device="cpu", pinned=True)
     fake.fake_cuda_fill(0, stream, address, 7, BYTES)
     assert ts.to(pinned, "numpy").tolist() == [7] * BYTES
+
+
+@pytest.mark.parametrize(
+    ("visible", "parts", "numbers"),
+    [([0, 1], None, [0, 1]), ([1], None, [0, 0]), ([0, 1], 3 * ["part"], [0, 3])],
+    ids=["all", "one hidden", "split"],
+)
+def test_tensorflow_is_given_its_own_number_for_a_gpu(tensorflow, visible, parts, numbers):
+    """This build has no GPUs. So it is told of two, and its import gives back the capsule. The
+    bridge reaches that by way of the public function while TensorFlow has no context."""
+    from tensorflow.python import pywrap_tfe
+    from tensorflow.python.eager import context
+
+    config = tensorflow.config
+    gpus = [config.PhysicalDevice(f"/physical_device:GPU:{i}", "GPU") for i in range(2)]
+    unstarted = types.SimpleNamespace(_handle=None, ensure_initialized=lambda: None)
+    sources = [CudaArray(allocate(gpu=gpu)) for gpu in range(2)]
+    ts.view(tensorflow.ones(1))  # loads the bridge
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(config, "list_physical_devices", lambda _: gpus)
+        patch.setattr(config, "list_logical_devices", lambda _: gpus)
+        patch.setattr(config, "get_visible_devices", lambda _: [gpus[i] for i in visible])
+        patch.setattr(config, "get_logical_device_configuration", lambda _: parts)
+        patch.setattr(context, "_context", unstarted)
+        patch.setattr(pywrap_tfe, "TFE_FromDlpackCapsule", lambda capsule, _: capsule)
+        capsules = {gpu: ts.to(sources[gpu], "tensorflow") for gpu in visible}
+        if 0 not in visible:
+            with pytest.raises(BufferError, match=r'cuda:0 is not among.*device="cuda:1"'):
+                ts.to(sources[0], "tensorflow")
+            capsules[0] = ts.to(sources[0], "tensorflow", device="cuda:1")
+    assert [legacy_struct(capsules[gpu]).tensor.device_id for gpu in range(2)] == numbers

@@ -28,6 +28,12 @@ def test_bfloat16_is_not_uint16(warp, torch):
     assert ts.view(warp.zeros(1, dtype=warp.uint16, device="cpu")).dtype == "uint16"
 
 
+def test_an_older_warp_refuses_bfloat16_by_name(warp, monkeypatch):
+    monkeypatch.delattr(warp, "bfloat16", raising=False)
+    with pytest.raises(BufferError, match="no dtype bfloat16; upgrade"):
+        ts.to(ts.empty(2, "bfloat16"), "warp", copy=None)
+
+
 @pytest.mark.parametrize("shape", [(0,), (2, 0, 3)])
 def test_empty_arrays(warp, shape):
     assert ts.to(ts.to(np.zeros(shape, np.int8), "warp"), "numpy").shape == shape

@@ -1,0 +1,1 @@
+tensorspan_add_python_bridge(onnxruntime-python ortvalue.c)
