@@ -19,14 +19,14 @@ import cases
 import gpu
 import support
 import tensorspan as ts
-from frameworks import Arrow, Jax, NumPy, Paddle, TensorFlow, Torch, Warp
+from frameworks import Arrow, Jax, NumPy, OnnxRuntimePython, Paddle, TensorFlow, Torch, Warp
 from frameworks_gpu import CuPy, Numba
 from frameworks_native import LibTorch, OnnxRuntime
 from protocols import Protocols
 from suite import Suite
 
 BUILT_IN = (NumPy, Torch, Paddle, CuPy, Jax, Numba, TensorFlow, Warp, Arrow)
-BUILT_IN += (Protocols, LibTorch, OnnxRuntime)
+BUILT_IN += (OnnxRuntimePython, Protocols, LibTorch, OnnxRuntime)
 
 
 def parse_arguments():

@@ -103,6 +103,9 @@ class Torch(Adapter):
             raise Unsupported
         return tensor.detach().requires_grad_()
 
+    def refusal(self, dtype, shape):
+        return None if hasattr(self.torch, type_name(dtype)) else "this torch has no dtype"
+
     def side_stream(self):
         return self.torch.cuda.stream(self.torch.cuda.Stream())
 
@@ -350,3 +353,34 @@ class Arrow(Adapter):
 
     def refusal(self, dtype, shape):
         return None if shape else "ax[ie]s"
+
+
+class OnnxRuntimePython(Adapter):
+    name = "onnxruntime-python"
+
+    def __init__(self):
+        import onnx
+        import onnxruntime
+
+        self.types = onnx.helper
+        self.OrtValue = onnxruntime.OrtValue
+        self.version = onnxruntime.__version__
+
+    def make(self, values, place):
+        try:
+            number = self.types.np_dtype_to_tensor_dtype(values.dtype)
+            tensor = self.OrtValue.ortvalue_from_shape_and_type(values.shape, number)
+        except (ValueError, RuntimeError):
+            raise Unsupported from None
+        if values.size:
+            ctypes.memmove(tensor.data_ptr(), values.ctypes.data, values.nbytes)
+        return tensor
+
+    def read(self, tensor):
+        # numpy() has no answer for the types of ml_dtypes.
+        dtype = self.types.tensor_dtype_to_np_dtype(tensor.element_type())
+        data = ctypes.string_at(tensor.data_ptr(), tensor.tensor_size_in_bytes())
+        return np.frombuffer(data, dtype).reshape(tensor.shape())
+
+    def address(self, tensor):
+        return tensor.data_ptr()

@@ -107,7 +107,7 @@ def render(cpu):
 
 def without_cpu_versions(page):
     """A framework's new release does not make it untrue that an earlier one was tested."""
-    return re.sub(r"(?m)^(\| `\w+` \| )\d[^|]*", r"\1", page).splitlines()
+    return re.sub(r"(?m)^(\| `[\w-]+` \| )\d[^|]*", r"\1", page).splitlines()
 
 
 def update(results, write):
