@@ -61,7 +61,7 @@ def check_cell(source, target, sample):
         return target.receive(source.offer(sample.tensor, detach), detach=detach, **options)
 
     if detach:
-        require_refusal(lambda: hand_over(detach=False, copy=None), ["detach=True"])
+        require_refusal(lambda: hand_over(detach=False, copy=None), ["detach=True|TSPAN_DETACH"])
     if reasons := list(declared.final_reasons(target, sample)):
         require_refusal(hand_over, [*reasons, *declared.copy_reasons(target, sample)])
         require_refusal(lambda: hand_over(copy=None), reasons)

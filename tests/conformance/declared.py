@@ -63,7 +63,7 @@ def copy_reasons(target, sample, ignore_readonly=False):
     if sample.case.flag in ENCODINGS:
         yield ENCODINGS[sample.case.flag]
     if sample.readonly and table.needs & capi.NEED_WRITABLE and not ignore_readonly:
-        yield r"read-only.*copy.*ignore_readonly=True"
+        yield r"read-only.*copy.*(ignore_readonly=True|TSPAN_IGNORE_READONLY)"
     if sample.expected.size:
         yield from layout_reasons(table.needs, sample)
         on_gpu = seen in ("cuda", "managed") or not capi.takes_place(target.name, "cpu")
