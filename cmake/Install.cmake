@@ -46,7 +46,8 @@ endif()
 target_include_directories(tensorspan_headers INTERFACE
                            "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>"
                            "$<INSTALL_INTERFACE:${dlpack_dir}>")
-file(GLOB headers CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/abi/*.h" "${PROJECT_SOURCE_DIR}/abi/*.hpp")
+file(GLOB headers CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/abi/*.h" "${PROJECT_SOURCE_DIR}/abi/*.hpp"
+     "${PROJECT_SOURCE_DIR}/bindings/python/include/*.h")
 install(FILES ${headers} DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}" COMPONENT development)
 install(FILES "${TENSORSPAN_DLPACK_INCLUDE_DIR}/dlpack/dlpack.h"
         DESTINATION "${dlpack_dir}/dlpack" COMPONENT development)

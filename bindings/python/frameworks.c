@@ -1,5 +1,5 @@
 /* Finding the bridge for a name or an object, and going through it. */
-#include "binding.h"
+#include "registry.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -42,12 +42,12 @@ tspan_bridge *tsp_bridge_named(PyObject *name) {
         return NULL;
     }
     tspan_error error;
-    const int32_t status = tspan_bridge_open(text, &bridge, &error);
+    const int32_t status = tsp_open_bridge(text, &bridge, &error);
     if (status != TSPAN_OK || strcmp(tspan_bridge_kind(bridge), "PyObject") != 0) {
         /* A framework with a C bridge, too, has "-python" after the name of its other. */
         char other[80];
         snprintf(other, sizeof other, "%s-python", text);
-        if (tspan_bridge_open(other, &bridge, NULL) != TSPAN_OK) {
+        if (PyErr_Occurred() || tspan_bridge_open(other, &bridge, NULL) != TSPAN_OK) {
             status != TSPAN_OK
                 ? tsp_raise(&error)
                 : PyErr_Format(PyExc_ValueError, "the bridge %R is for %s, not for Python objects",
@@ -75,7 +75,7 @@ int tsp_raise_not_a_tensor(PyObject *object, bool is_container) {
 tspan_bridge *tsp_bridge_of(PyObject *object) {
     tspan_bridge *bridge;
     tspan_error error;
-    const int32_t status = tspan_bridge_find("PyObject", object, &bridge, &error);
+    const int32_t status = tsp_find_bridge(object, &bridge, &error);
     if (status == TSPAN_OK) {
         return bridge;
     }
@@ -93,7 +93,7 @@ bool tsp_is_known_tensor(PyObject *object) {
 
 bool tsp_is_tensor(PyObject *object) {
     tspan_bridge *bridge;
-    return tspan_bridge_find("PyObject", object, &bridge, NULL) == TSPAN_OK;
+    return tsp_find_bridge(object, &bridge, NULL) == TSPAN_OK;
 }
 
 /* A bridge may know only some objects of a type, so the cache is a guess, which its import checks.

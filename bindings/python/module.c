@@ -1,4 +1,5 @@
 /* The extension's entry. Its state is the process's, as the core's is. */
+#include "registry.h"
 #include "tree.h"
 
 PyMODINIT_FUNC PyInit__native(void);
@@ -20,7 +21,8 @@ PyMODINIT_FUNC PyInit__native(void) {
         PyModule_AddFunctions(module, tsp_tree_functions) < 0 ||
         PyModule_AddFunctions(module, tsp_process_functions) < 0 ||
         PyModule_AddFunctions(module, tsp_pickle_functions) < 0 || tsp_tensor_init(module) < 0 ||
-        tsp_stream_init(module) < 0 || tsp_bridge_init() < 0 || tsp_sharing_init(module) < 0) {
+        tsp_stream_init(module) < 0 || tsp_bridge_init() < 0 || tsp_sharing_init(module) < 0 ||
+        tsp_outside_bridges_init(module) < 0 || tsp_extension_init(module) < 0) {
         Py_CLEAR(module);
     }
     return module;

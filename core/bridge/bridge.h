@@ -85,6 +85,9 @@ int32_t tsi_bridge_scan(bool (*found)(const char *name), tspan_error *error);
 /* suggest.c. Returns `status`, and rewrites the error if `name` looks like a slip for another. */
 int32_t tsi_bridge_suggest(const char *name, int32_t status, tspan_error *error);
 
+/* If bridges are missing because this is a second core in the process, says so and gives true. */
+bool tsi_bridge_blame_second_core(int32_t status, tspan_error *error);
+
 /* load.c: from a file or an entry function to a checked, unregistered bridge, which is malloc'ed.
  */
 

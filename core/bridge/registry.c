@@ -176,6 +176,10 @@ int32_t tspan_bridge_find(const char *kind, void *object, tspan_bridge **bridge,
         found = ask_loaded(kind, object, 0);
         found = found ? found : ask_loaded(kind, object, TSPAN_BRIDGE_FALLBACK);
     }
+    if (!found && !atomic_load(&loaded) &&
+        tsi_bridge_blame_second_core(TSPAN_NOT_A_TENSOR, error)) {
+        return TSPAN_NOT_A_TENSOR;
+    }
     if (!found) {
         return tsi_fail(error, TSPAN_NOT_A_TENSOR,
                         "no bridge recognises this %.64s as a tensor; `tensorspan info` lists the "

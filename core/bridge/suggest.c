@@ -1,8 +1,10 @@
-/* What was probably meant by a name that is no bridge's. */
+/* Why a bridge was not found: what was probably meant by its name, or that this is a second core.
+ */
 #include <ctype.h>
 #include <string.h>
 #include <strings.h>
 
+#include "base/module.h"
 #include "bridge/bridge.h"
 
 /* The names under which frameworks are installed and imported. */
@@ -65,7 +67,31 @@ static const char *nearest_name(const char *name) {
     return nearest;
 }
 
+bool tsi_bridge_blame_second_core(int32_t status, tspan_error *error) {
+    if (tsi_module_is_bundled()) {
+        tsi_error_set(error, status, 0,
+                      "no bridge was found, because %.600s is a second copy of tensorspan, which "
+                      "auditwheel has put in a wheel without the bridges; repair that wheel with "
+                      "--exclude 'libtensorspan*', and import tensorspan before it",
+                      tsi_module_path());
+        return true;
+    }
+    const char *other = tsi_module_other_core();
+    if (other && tspan_bridge_count() == 0) {
+        const char *path = tsi_module_path();
+        tsi_error_set(error, status, 0,
+                      "no bridge was found, because %.400s has a second copy of tensorspan with no "
+                      "bridges beside it; link it to %.400s, which the process has loaded too",
+                      path ? path : "this program", other);
+        return true;
+    }
+    return false;
+}
+
 int32_t tsi_bridge_suggest(const char *name, int32_t status, tspan_error *error) {
+    if (status == TSPAN_NOT_FOUND && tsi_bridge_blame_second_core(status, error)) {
+        return status;
+    }
     int32_t device_type, device_id;
     if (tspan_device_parse(name, &device_type, &device_id, NULL) == TSPAN_OK) {
         return tsi_fail(error, status,

@@ -7,11 +7,17 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
+BLOCK = re.compile(r"^```(.*?)\n(.*?)^```$", re.DOTALL | re.MULTILINE)
+
+
+def quick_start_of(page):
+    """The section that quick_start.py runs; empty if there is none."""
+    return page.read_text().partition("## Quick start\n")[2].partition("\n## ")[0]
 
 
 def blocks(page):
-    """Each fenced block, as its language and its text."""
-    return re.findall(r"^```(.*?)\n(.*?)^```$", page.read_text(), re.DOTALL | re.MULTILINE)
+    """Each fenced block outside the quick start, as its language and its text."""
+    return BLOCK.findall(page.read_text().replace(quick_start_of(page), ""))
 
 
 def samples(page, language):

@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+import sysconfig
 from pathlib import Path
 
 import pytest
@@ -29,13 +30,20 @@ def test_lua(page, interpreter, tmp_path):
     run_page(page, "lua", BUILD / interpreter, tmp_path)
 
 
-@pytest.mark.parametrize("page", pages_with("c"), ids=name)
-def test_c(page, tmp_path):
-    compiler = ["cc", "-Wall", "-Werror", "-Wno-unused-function", "sample.c", f"-I{ROOT}/abi"]
-    compiler.append(f"-I{os.environ['DLPACK_INCLUDE_DIR']}")
+@pytest.mark.parametrize(
+    ("page", "language"),
+    [(page, language) for language in ("c", "cpp") for page in pages_with(language)],
+    ids=lambda value: getattr(value, "name", value),
+)
+def test_c(page, language, tmp_path):
+    source = tmp_path / f"sample.{language}"
+    compiler = {"c": ["cc"], "cpp": ["c++", "-std=c++17", "-Wextra"]}[language]
+    compiler += ["-Wall", "-Werror", "-Wno-unused-function", source, f"-I{ROOT}/abi"]
+    compiler += [f"-I{os.environ['DLPACK_INCLUDE_DIR']}", f"-I{ROOT}/bindings/python/include"]
+    compiler.append(f"-I{sysconfig.get_path('include')}")
     linker = [f"-L{BUILD}/lib", f"-Wl,-rpath,{BUILD}/lib", "-ltensorspan", "-ltensorspan_ffi"]
-    for text in samples(page, "c"):
-        (tmp_path / "sample.c").write_text(text)
+    for text in samples(page, language):
+        source.write_text(text)
         if "int main(" in text:
             run(*compiler, *linker, cwd=tmp_path)
             run(tmp_path / "a.out", cwd=tmp_path)
@@ -50,6 +58,7 @@ def test_no_sample_goes_unrun(page):
         "python gpu",
         "lua",
         "c",
+        "cpp",
         "sh",
         "text",
     }

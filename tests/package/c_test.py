@@ -11,6 +11,7 @@ import pytest
 
 sys.path.append(str(Path(__file__).parents[1] / "docs"))
 from manual import ROOT, run, samples
+from quick_start import make_repository
 
 BUILD = Path(os.environ["TENSORSPAN_BUILD_DIR"])
 
@@ -21,9 +22,11 @@ def sample(language, containing):
 
 @pytest.fixture(scope="module")
 def prefix(tmp_path_factory):
-    """An installation that has been moved."""
+    """An installation that has been moved, and whose sources and build are gone."""
     folder = tmp_path_factory.mktemp("installed")
-    run("cmake", "--install", BUILD, "--prefix", folder / "first", "--strip", cwd=folder)
+    source = make_repository(tmp_path_factory.mktemp("source"))
+    run(source / "tools/dev", "install", "first", cwd=folder)
+    shutil.rmtree(source)
     return (folder / "first").rename(folder / "moved")
 
 
@@ -72,13 +75,15 @@ def test_add_subdirectory_with_clang_and_no_cuda(project):
         "-DCMAKE_C_COMPILER=clang",
         "-DTENSORSPAN_CUDA=OFF",
         "-DTENSORSPAN_WERROR=ON",
-        f"-DTENSORSPAN_DLPACK_INCLUDE_DIR={os.environ['DLPACK_INCLUDE_DIR']}",
+        "-DTENSORSPAN_BRIDGES=OFF",
+        "-DCMAKE_BUILD_TYPE=Debug",
+        f"-DTENSORSPAN_DLPACK_INCLUDE_DIR={ROOT}/abi/fallback",
     )
     assert re.search("built without CUDA.*unchanged", run(program, cwd="/"), re.DOTALL)
 
 
 def test_the_headers_are_strict_c_and_cpp(prefix, tmp_path):
-    headers = sorted(prefix.glob("include/*.h"))
+    headers = sorted({*prefix.glob("include/*.h")} - {prefix / "include/tensorspan_python.h"})
     assert len(headers) == len(list(ROOT.glob("abi/*.h")))
     for compiler in (["gcc", "-std=c99", "-xc"], ["g++", "-std=c++11", "-xc++"]):
         strict = ["-Wall", "-Wextra", "-pedantic", "-Werror", "-fsyntax-only"]

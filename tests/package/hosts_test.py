@@ -30,6 +30,12 @@ def test_a_plugin_stays_once_a_bridge_holds_its_functions():
     assert unload("plugin_use_bridge") == (1, 1, True)
 
 
+def test_a_second_core_says_what_is_wrong():
+    code = "import ctypes, sys, tensorspan; ctypes.CDLL(sys.argv[1]).plugin_use_bridge()"
+    said = run(sys.executable, "-c", code, HERE / "static_plugin.so", cwd="/")
+    assert re.search(r"static_plugin.so has a second copy.*link it to /.*libtensorspan.so", said)
+
+
 def test_fork_while_another_thread_makes_closures():
     run(HERE / "fork_closures", cwd="/")
 

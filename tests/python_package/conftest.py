@@ -31,6 +31,15 @@ def dist(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def wheelhouse(dist, tmp_path_factory):
+    """Our wheel and setuptools, so that pip never asks an index for the name tensorspan."""
+    folder = tmp_path_factory.mktemp("wheelhouse")
+    shutil.copy(dist["wheel"], folder)
+    run(sys.executable, "-m", "pip", "download", "setuptools", cwd=folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
 def numpy_folder(tmp_path_factory):
     """NumPy and ml_dtypes, and nothing else of this environment."""
     import numpy
@@ -58,10 +67,8 @@ class Installation:
         environment = {"PYTHONPATH": self.numpy_folder, "LD_LIBRARY_PATH": FAKE_DRIVER}
         return run(self.python, "-P", *arguments, cwd=self.empty, **environment)
 
-    def build_wheel(self, project, ours):
-        """The project's wheel, from an isolated build that finds tensorspan in the wheel `ours`."""
-        shutil.copytree(project, self.empty / "project")
-        self.pip("wheel", "--no-deps", "--find-links", ours.parent, "./project")
+    def build_wheel(self, project, wheelhouse):
+        self.pip("wheel", "--no-deps", "--no-index", "--find-links", wheelhouse, project)
         return next(self.empty.glob("*.whl"))
 
     def repair(self, wheel, *options, folder="repaired"):

@@ -5,7 +5,7 @@ export CCACHE_BASEDIR=$PWD CCACHE_NOHASHDIR=1
 
 configure() {
     cmake -B "$1" -G Ninja --log-level=NOTICE -DTENSORSPAN_DEPS="$DEPS" \
-        -DCMAKE_C_COMPILER_LAUNCHER=ccache "${@:2}" >/dev/null
+        -DCMAKE_C_COMPILER_LAUNCHER="${CMAKE_C_COMPILER_LAUNCHER:-ccache}" "${@:2}" >/dev/null
 }
 
 # build_tree FOLDER CMAKE_OPTION...: builds $TARGET, or everything.

@@ -8,7 +8,7 @@ sources() {
 
 # Versions of clang-format disagree, and the code is laid out by 14.
 lint_c_format() {
-    sources '*.c' '*.h' '*.cu' '*.cuh' |
+    sources '*.c' '*.h' '*.cu' '*.cuh' '*.cpp' '*.hpp' |
         xargs -0 "$(command -v clang-format-14 || echo clang-format)" --dry-run --Werror
 }
 

@@ -4,13 +4,13 @@ import os
 from typing import TYPE_CHECKING
 
 from . import _multiprocessing
+from ._bridges import bridges, load_bridge, register_bridge
 from ._native import (
     Channel,
     Listener,
     Stream,
     Tensor,
     __version__,
-    bridges,
     collect,
     connect,
     copy,
@@ -51,6 +51,8 @@ __all__ = [
     "get_option",
     "listen",
     "load",
+    "load_bridge",
+    "register_bridge",
     "set_option",
     "to",
     "to_fd",

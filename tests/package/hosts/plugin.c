@@ -1,6 +1,6 @@
 /* A host's plugin that links the static core, and has more thread-local data than glibc reserves.
  */
-#include <stddef.h>
+#include <stdio.h>
 #include <tensorspan.h>
 
 TSPAN_API int plugin_copy(void);
@@ -21,5 +21,7 @@ int plugin_copy(void) {
 
 int plugin_use_bridge(void) {
     tspan_bridge *bridge;
-    return tspan_bridge_open("onnxruntime", &bridge, NULL);
+    tspan_error error;
+    return tspan_bridge_open("onnxruntime", &bridge, &error) != TSPAN_OK &&
+           puts(error.message) >= 0;
 }
