@@ -1,1 +1,1 @@
-tensorspan_add_python_bridge(paddle paddle.c framework.c import.c loans.c)
+tensorspan_add_python_bridge(paddle paddle.c framework.c import.c loans.c lod.c)

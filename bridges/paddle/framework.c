@@ -100,43 +100,58 @@ static DLTensor describe(const tspan_info *info, int64_t *strides) {
                       .strides = is_strided ? strides : NULL};
 }
 
-/* Before release 3.3, making a paddle.Tensor in static mode crashes. Takes `arguments`. */
-static PyObject *construct_tensor(PyObject *arguments) {
-    PyObject *tensor_class = (PyObject *)paddle.tensor_class;
-    bool is_eager = false;
-    if (!arguments || paddle_is_eager(&is_eager) != TSPAN_OK) {
-        Py_XDECREF(arguments);
+/* A new paddle.Tensor with no items. Its constructor would leak, and crash in static mode. */
+static PyObject *make_blank(void) {
+    bool is_eager;
+    PyObject *empty = tpy_get_path(paddle.module, "_C_ops.empty");
+    if (!empty || paddle_is_eager(&is_eager) != TSPAN_OK) {
+        Py_XDECREF(empty);
         return NULL;
     }
-    if (is_eager) {
-        PyObject *tensor = PyObject_CallObject(tensor_class, arguments);
-        Py_DECREF(arguments);
-        return tensor;
+    PyObject *dtype = tpy_get(paddle.module, "float32");
+    PyObject *place = dtype ? tpy_call_method(paddle.module, "CPUPlace") : NULL;
+    PyObject *arguments = Py_BuildValue("([i]NN)", 0, dtype, place);
+    PyObject *tensor = NULL;
+    if (arguments && is_eager) {
+        tensor = PyObject_CallObject(empty, arguments);
+    } else if (arguments) {
+        PyObject *dygraph = tpy_get_path(paddle.module, "base.dygraph");
+        tensor = tpy_call_within(tpy_call_method(dygraph, "guard"), empty, Py_NewRef(arguments));
+        Py_XDECREF(dygraph);
     }
-    PyObject *dygraph = tpy_get_path(paddle.module, "base.dygraph");
-    PyObject *tensor = tpy_call_within(tpy_call_method(dygraph, "guard"), tensor_class, arguments);
-    Py_XDECREF(dygraph);
+    Py_XDECREF(arguments);
+    Py_DECREF(empty);
     return tensor;
 }
 
-static PyObject *wrap_capsule(DLManagedTensor *legacy) {
-    PyObject *dense = PyObject_CallMethod(paddle.core, "from_dlpack", "N",
-                                          PyCapsule_New(legacy, "dltensor", NULL));
-    /* Without the place, Paddle would copy the tensor to its current device. */
-    return construct_tensor(Py_BuildValue("(NN)", dense, tpy_call_method(dense, "_place")));
+/* The import comes last: if it were dropped after a failure, it would run the address's deleter. */
+static PyObject *wrap_capsule(paddle_managed *managed, const DLTensor *description) {
+    PyObject *tensor = make_blank();
+    PyObject *inner = tpy_call_method(tensor, "get_tensor");
+    DLManagedTensor *legacy = &managed->legacy;
+    *legacy = (DLManagedTensor){*description, managed, delete_legacy};
+    PyObject *dense = inner ? PyObject_CallMethod(paddle.core, "from_dlpack", "N",
+                                                  PyCapsule_New(legacy, "dltensor", NULL))
+                            : NULL;
+    PyObject *result =
+        dense ? PyObject_CallMethod(inner, "_share_data_nocheck_with", "N", dense) : NULL;
+    Py_XDECREF(result);
+    Py_XDECREF(inner);
+    if (!result) {
+        Py_CLEAR(tensor);
+    }
+    return tensor;
 }
 
 PyObject *paddle_wrap(paddle_managed *managed, const tspan_info *info) {
     int64_t strides[PADDLE_MAX_NDIM]; /* Paddle copies them, and the shape */
+    const DLTensor description = describe(info, strides);
     if (!paddle.exchange) {
-        managed->legacy.dl_tensor = describe(info, strides);
-        managed->legacy.manager_ctx = managed;
-        managed->legacy.deleter = delete_legacy;
-        return wrap_capsule(&managed->legacy);
+        return wrap_capsule(managed, &description);
     }
     DLManagedTensorVersioned *versioned = &managed->versioned;
     versioned->version.major = DLPACK_MAJOR_VERSION;
-    versioned->dl_tensor = describe(info, strides);
+    versioned->dl_tensor = description;
     versioned->manager_ctx = managed;
     versioned->deleter = delete_versioned;
     void *tensor;

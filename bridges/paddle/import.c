@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "lod.h"
+
 static tpy_accessor is_dense = {.name = "is_dense", .is_method = true};
 static tpy_accessor stop_gradient = {.name = "stop_gradient"};
 static tpy_accessor get_tensor = {.name = "get_tensor", .is_method = true};
@@ -38,6 +40,19 @@ static void source_free(void *context) {
 
 static void source_release(void *context) {
     tpy_release_with(source_free, context);
+}
+
+static void bump_version(PyObject *tensor) {
+    Py_XDECREF(tpy_call_method(tensor, "_bump_inplace_version"));
+    PyErr_Clear();
+}
+
+static void source_written(void *context) {
+    PyGILState_STATE gil;
+    if (tpy_enter_to_release(&gil)) {
+        TPY_WITH_EXCEPTION_ASIDE(bump_version(((source *)context)->alias));
+        tpy_leave_release(gil);
+    }
 }
 
 /* detach() crashes in static mode, where the tensor itself has to do. */
@@ -153,6 +168,7 @@ static int32_t import_values(PyObject *object, PyObject *dense, tspan_tensor **t
     int32_t status = hold_memory(object, dense, self, &description, error);
     if (status == TSPAN_OK && object != dense) {
         self->alias = make_alias(object);
+        owner.written = source_written;
         status = self->alias ? TSPAN_OK : TPY_RAISED;
     }
     if (status == TSPAN_OK) {
@@ -168,14 +184,31 @@ static int32_t import_values(PyObject *object, PyObject *dense, tspan_tensor **t
     return status;
 }
 
+static int32_t import_dense(PyObject *object, PyObject *dense, tspan_tensor **tensor,
+                            tspan_error *error) {
+    PyObject *lod = tpy_call_method(dense, "lod");
+    tspan_tensor *imported = NULL;
+    int32_t status = lod ? import_values(object, dense, &imported, error) : TPY_RAISED;
+    if (status == TSPAN_OK) {
+        status = paddle_lod_import(lod, &imported, error);
+    }
+    if (status == TSPAN_OK) {
+        *tensor = imported;
+    } else {
+        TPY_WITH_EXCEPTION_ASIDE(tpy_core->tensor_release(imported));
+    }
+    Py_XDECREF(lod);
+    return status;
+}
+
 int32_t paddle_import(void *object, const tspan_request *request, tspan_tensor **tensor,
                       tspan_error *error) {
     if (!PyObject_TypeCheck((PyObject *)object, paddle.tensor_class)) {
-        return import_values(object, object, tensor, error);
+        return import_dense(object, object, tensor, error);
     }
     SUPPORT_TRY(check_tensor(object, request, error));
     PyObject *dense = tpy_accessor_read(&get_tensor, object);
-    const int32_t status = dense ? import_values(object, dense, tensor, error) : TPY_RAISED;
+    const int32_t status = dense ? import_dense(object, dense, tensor, error) : TPY_RAISED;
     Py_XDECREF(dense);
     return status;
 }

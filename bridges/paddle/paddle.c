@@ -1,6 +1,7 @@
 /* PaddlePaddle 3.0 and later: paddle.Tensor and DenseTensor in, paddle.Tensor out. */
 #include "import.h"
 #include "loans.h"
+#include "lod.h"
 
 static bool is_instance(PyObject *object, const char *module, const char *name) {
     PyObject *type = tpy_find_loaded(module, name);
@@ -49,7 +50,9 @@ static int32_t check(const tspan_info *info, tspan_error *error) {
 /* ---- New objects --------------------------------------------------------------------------- */
 
 static int32_t export_tensor(tspan_tensor *tensor, void **object, tspan_error *error) {
-    return paddle_lend(tensor, object, error);
+    void *lent;
+    SUPPORT_TRY(paddle_lend(tensor, &lent, error));
+    return tpy_return(paddle_lod_export(lent, tpy_core->tensor_info(tensor)), object);
 }
 
 /* paddle.empty takes a place only from release 3.2. */
@@ -89,7 +92,7 @@ static int32_t allocate(const tspan_info *info, void **object, tspan_error *erro
     } else {
         tensor = call_empty(info->shape, info->ndim, info, name);
     }
-    return tpy_return(tensor, object);
+    return tpy_return(paddle_lod_export(tensor, info), object);
 }
 
 static int32_t current_stream(tspan_stream_info *info, tspan_error *error) {

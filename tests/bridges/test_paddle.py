@@ -1,5 +1,7 @@
 import gc
 import itertools
+import os
+import pickle
 import sys
 import threading
 
@@ -174,6 +176,7 @@ LOOPS = {
         ts.to(np.from_dlpack(ts.to(a, "paddle")), "paddle", ignore_readonly=True) is None or a
     ),
     "each from the last": lambda a: ts.to(ts.to(a, "paddle"), "numpy"),
+    "with LoD": lambda a: ts.to(ts.to(ts.view(a).with_lod([[0, 16]]), "paddle"), "numpy"),
 }
 
 
@@ -193,6 +196,85 @@ def test_numpy_to_paddle_and_back_is_flat(paddle, loop):
 
 # ---- DenseTensor and LoD
 
+LODS = [[[0, 1, 3]], [[0, 0, 2], [0, 1, 3]], [[0, 1], [0, 2], [0, 1, 3], [0, 1, 1, 3]]]
+
+
+def with_lod(paddle, lod):
+    tensor = paddle.arange(6, dtype="float32").reshape([3, 2])
+    tensor.get_tensor().set_lod(lod)
+    return tensor
+
+
+def by_channel(tensor):
+    sender, receiver = ts.Channel.pair()
+    with sender, receiver:
+        sender.send([tensor])
+        return receiver.recv()[0][0]
+
+
+def by_descriptor(tensor):
+    descriptor, description = ts.to_fd(ts.copy(tensor, shared=True))
+    try:
+        return ts.from_fd(descriptor, description)
+    finally:
+        os.close(descriptor)
+
+
+ROUTES = {
+    "itself": lambda tensor: tensor,
+    "view": ts.view,
+    "copy": ts.copy,
+    "a loan": lambda tensor: ts.to(tensor, "paddle"),
+    "Paddle's copy": lambda tensor: ts.to(tensor, "paddle", copy=True),
+    "column-major": lambda tensor: ts.to(tensor, "paddle", order="F", copy=None),
+    "another type": lambda tensor: ts.to(tensor, "paddle", dtype="float64"),
+    "channel": by_channel,
+    "descriptor": by_descriptor,
+    "pickle": lambda tensor: pickle.loads(pickle.dumps(ts.view(tensor))),
+}
+
+
+@pytest.mark.parametrize("lod", LODS, ids=len)
+@pytest.mark.parametrize("route", ROUTES)
+def test_lod_survives(paddle, route, lod):
+    source = with_lod(paddle, lod)
+    for kind in source, source.get_tensor():
+        result = ts.to(ROUTES[route](kind), "paddle")
+        assert (result.get_tensor().lod(), result.tolist()) == (lod, source.tolist())
+
+
+def test_loans_of_one_address_have_their_own_lod(paddle):
+    view = ts.view(np.zeros(3))
+    lent = [ts.to(view.with_lod(lod), "paddle") for lod in LODS] + [ts.to(view, "paddle")]
+    assert [tensor.get_tensor().lod() for tensor in lent] == [*LODS, []]
+
+
+def test_lod_without_rows(paddle):
+    lent = ts.to(ts.view(np.zeros((0, 2))).with_lod([[0, 0, 0]]), "paddle")
+    assert ts.view(lent).lod == [[0, 0, 0]]
+
+
+def test_other_frameworks_get_the_values(paddle):
+    source = with_lod(paddle, LODS[1])
+    assert ts.to(source, "numpy").ctypes.data == source.data_ptr()
+
+
+def test_lod_that_an_operator_has_left_stale_is_dropped(paddle):
+    flat = with_lod(paddle, LODS[0]).reshape_([6])
+    assert flat.get_tensor().lod() == LODS[0]
+    assert not ts.view(flat).lod
+
+
+def test_a_dense_tensor_is_shared_and_outlived(paddle):
+    dense = paddle.base.create_lod_tensor(np.ones((3, 1 << 18)), [[1, 2]], paddle.CPUPlace())
+    assert ts.framework_of(dense) == "paddle"
+    view = ts.view(dense)
+    assert (view.data_ptr, view.lod) == (dense._ptr(), [[0, 1, 3]])
+    dense._clear()
+    with pytest.raises(BufferError, match="holds no memory"):
+        ts.view(dense)
+    assert np.asarray(view).all()
+
 
 def test_an_executor_is_fed_and_fetched_from(paddle):
     paddle.enable_static()
@@ -210,6 +292,48 @@ def test_an_executor_is_fed_and_fetched_from(paddle):
 
 
 # ---- Writes, places and layouts
+
+
+@pytest.mark.parametrize(
+    "part", [lambda x: x, lambda x: x[1:], ts.view], ids=["all", "slice", "view"]
+)
+def test_a_write_of_ours_is_seen_by_autograd(paddle, part):
+    weight, saved = paddle.ones([3]), paddle.ones([3])
+    weight.stop_gradient = False
+    loss = (weight * saved).sum()
+    ts.copy(saved)
+    assert saved.inplace_version == 0
+    out = part(saved)
+    ts.copy(np.full(out.shape, 9, np.float32), out=out)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+
+
+def test_places_are_devices(paddle):
+    for place in paddle.CPUPlace(), paddle.ones([1]).place:
+        assert ts.copy(b"ab", place).device == "cpu"
+        assert ts.to(np.ones(2), "paddle", device=place).place.is_cpu_place()
+
+
+def test_order_c_is_the_way_out_for_set_value(paddle):
+    source, values = np.zeros((2, 3), np.float32), np.arange(6, dtype=np.float32).reshape(3, 2)
+    with pytest.raises(BufferError, match="copy=None"):
+        ts.to(source.T, "paddle", order="C")
+    tensor = ts.to(source.T, "paddle", order="C", copy=None)
+    tensor.set_value(values)
+    assert tensor.tolist() == values.tolist()
+
+
+def test_order_c_is_the_way_out_for_a_predictor(paddle, tmp_path):
+    layer, source = paddle.nn.PReLU(), np.arange(6, dtype=np.float32).reshape(2, 3)
+    paddle.jit.save(layer, str(tmp_path / "model"), [paddle.static.InputSpec([3, 2])])
+    config = paddle.inference.Config(
+        str(tmp_path / "model.json"), str(tmp_path / "model.pdiparams")
+    )
+    config.disable_glog_info()
+    predictor = paddle.inference.create_predictor(config)
+    (result,) = predictor.run([ts.to(source.T, "paddle", order="C", copy=None)])
+    assert ts.to(result, "numpy").tolist() == source.T.tolist()
 
 
 @pytest.mark.parametrize("dtype", ["float8_e4m3fn", "float8_e5m2"])

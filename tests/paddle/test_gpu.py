@@ -1,6 +1,7 @@
 """Hand-overs between Paddle and GPU or pinned memory."""
 
 import gc
+import itertools
 import sys
 import weakref
 
@@ -15,6 +16,7 @@ from work import current_stream, is_paddles_own, place_of, read_late, upload, wr
 
 VALUES = np.arange(1, 25, dtype=np.float32).reshape(6, 4)
 ZEROS = np.zeros_like(VALUES)
+LOD = [[0, 1, 3], [0, 2, 2, 6]]
 
 
 class Foreign:
@@ -124,6 +126,28 @@ def test_inference_in_a_loop_on_one_buffer():
     assert is_released(reference)
 
 
+@pytest.mark.parametrize("order", list(itertools.permutations(range(3))))
+def test_loans_of_other_sizes_and_types_end_in_any_order(order):
+    source = Foreign()
+    whole = ts.view(source)
+    parts = whole.reshape([24]), whole.permute([1, 0]), whole.reinterpret("int32")
+    views = {
+        0: ts.to(
+            ts.from_address(whole.data_ptr, [2], "float32", device="cuda:0", owner=whole), "paddle"
+        )[:]
+    }
+    views |= {index: ts.to(parts[index], "paddle").detach() for index in (1, 2)}
+    expected = VALUES.ravel()[:2], VALUES.T, VALUES.view(np.int32)
+    reference = weakref.ref(source)
+    del source, whole, parts
+    for index in order:
+        assert not is_released(reference)
+        for key in views:
+            assert_array_equal(views[key].numpy(), expected[key], strict=True)
+        del views[index]
+    assert is_released(reference)
+
+
 def test_a_loan_lent_back_on_another_stream_is_released():
     source = Foreign()
     reference = weakref.ref(source)
@@ -185,6 +209,25 @@ def test_to_has_neither_fault_of_to_tensor():
 
 # ---- Places and copies
 
+PLACES = {
+    "cpu": (paddle.CPUPlace, "Place(cpu)"),
+    "cuda:0": (lambda: paddle.CUDAPlace(0), "Place(gpu:0)"),
+    "pinned": (lambda: paddle.CUDAPinnedPlace(), "Place(gpu_pinned)"),
+}
+
+
+@pytest.mark.parametrize(("origin", "target"), list(itertools.product(PLACES, repeat=2)))
+def test_copies_by_place_keep_values_and_lod(origin, target):
+    source = upload(VALUES, PLACES[origin][0]())
+    source.get_tensor().set_lod(LOD)
+    assert ts.view(source).device == origin
+    make_place, name = PLACES[target]
+    assert ts.copy(source, make_place()).device == target
+    result = ts.to(source, "paddle", device=make_place(), copy=True)
+    assert (place_of(result), result.get_tensor().lod()) == (name, LOD)
+    assert result.data_ptr() != source.data_ptr()
+    assert_array_equal(result.numpy(), VALUES)
+
 
 def test_pinned_memory_is_shared_as_pinned():
     pinned = ts.copy(VALUES, "pinned")
@@ -203,12 +246,36 @@ def test_lent_pinned_memory_is_held_until_paddle_has_uploaded_it():
     del others
 
 
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_a_copy_is_paddles_own_memory(order):
+    assert is_paddles_own(lambda: ts.to(VALUES, "paddle", device="gpu:0", order=order))
+    copied = ts.to(VALUES, "paddle", device="gpu:0", order=order)
+    assert (place_of(copied), copied.strides) == ("Place(gpu:0)", {"C": [4, 1], "F": [1, 6]}[order])
+    assert_array_equal(copied.numpy(), VALUES)
+    source = ts.copy(VALUES, "cuda:0")
+    assert is_paddles_own(lambda: ts.to(source, "paddle", copy=True, order=order))
+    assert not is_paddles_own(lambda: ts.to(source, "paddle"))
+
+
 def test_gpu_memory_that_cannot_be_lent_is_copied_if_that_is_allowed():
     backwards = upload(VALUES)[::-1]
     with pytest.raises(BufferError, match="copy=None"):
         ts.to(backwards, "paddle")
     assert is_paddles_own(lambda: ts.to(backwards, "paddle", copy=None))
     assert_array_equal(ts.to(backwards, "paddle", copy=None).numpy(), VALUES[::-1])
+
+
+def test_cuda_means_paddles_current_gpu():
+    if paddle.device.cuda.device_count() < 2:
+        pytest.skip("it needs two GPUs")
+    paddle.set_device("gpu:1")
+    try:
+        with gpu.in_context():  # GPU 0's
+            result = ts.to(VALUES, "paddle", device="cuda")
+        assert place_of(result) == "Place(gpu:1)"
+        assert_array_equal(result.numpy(), VALUES)
+    finally:
+        paddle.set_device("gpu:0")
 
 
 @pytest.mark.skipif(not gpu.is_fake(), reason="the build is a stand-in")
