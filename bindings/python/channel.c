@@ -293,6 +293,15 @@ static PyMethodDef channel_methods[] = {
     {"recv_async", (PyCFunction)(void (*)(void))channel_recv_async, METH_VARARGS | METH_KEYWORDS,
      "recv_async($self, /, *, stream=None)\n--\n\n"
      "recv() as an asyncio coroutine. If it is cancelled, no message was taken."},
+    {"push", TSP_FASTCALL(tsp_channel_push),
+     "push($self, /, tree, *, buffer_bytes=None, timeout=None, detach=False)\n--\n\n"
+     "Copy a tree's tensors into the existing tensors of a peer that calls pull().\n\n"
+     "They are matched by name, and pass through two reused buffers of `buffer_bytes` each.\n"
+     "Returns when the peer has written them all. ValueError if the two trees do not match."},
+    {"pull", TSP_FASTCALL(tsp_channel_pull),
+     "pull($self, /, out, *, timeout=None, detach=False)\n--\n\n"
+     "Write the peer's next push() into the tensors of the tree `out`.\n\n"
+     "Names, shapes and types are checked first. An error says whether `out` is partly written."},
     {"empty", TSP_FASTCALL(channel_empty),
      "empty($self, /, shape, dtype, device='cpu', *, stream=None)\n--\n\n"
      "An uninitialised Tensor in this end's recycled memory: fill it, and send it with no copy."},

@@ -73,9 +73,8 @@ static int64_t now(void) {
     return time.tv_sec * SECOND + time.tv_nsec;
 }
 
-/* INT64_MAX stands for no limit, and for a limit that is centuries away. */
-static int parse_deadline(PyObject *timeout, int64_t *deadline) {
-    *deadline = INT64_MAX;
+int tsp_parse_timeout(PyObject *timeout, int64_t *nanoseconds) {
+    *nanoseconds = TSPAN_FOREVER;
     if (!tsp_is_given(timeout)) {
         return 0;
     }
@@ -91,7 +90,7 @@ static int parse_deadline(PyObject *timeout, int64_t *deadline) {
         return -1;
     }
     if (seconds < 4e9) {
-        *deadline = now() + (int64_t)(seconds * SECOND);
+        *nanoseconds = (int64_t)(seconds * SECOND);
     }
     return 0;
 }
@@ -146,10 +145,11 @@ static int32_t try_once(tsp_endpoint *self, int64_t deadline, tsp_attempt *attem
 
 int tsp_endpoint_call(PyObject *self, PyObject *timeout, tsp_attempt *attempt, void *arguments,
                       PyObject *gone) {
-    int64_t deadline;
-    if (parse_deadline(timeout, &deadline) < 0) {
+    int64_t limit;
+    if (tsp_parse_timeout(timeout, &limit) < 0) {
         return -1;
     }
+    const int64_t deadline = limit == TSPAN_FOREVER ? INT64_MAX : now() + limit;
     while (check_open(self) == 0) {
         tspan_error error;
         int32_t status = try_once((tsp_endpoint *)self, deadline, attempt, arguments, &error);

@@ -42,6 +42,9 @@ int tsp_endpoint_call(PyObject *self, PyObject *timeout, tsp_attempt *attempt, v
 /* The coroutine that the function `name` of tensorspan._asyncio gives for a method's arguments. */
 PyObject *tsp_endpoint_async(const char *name, PyObject *self, PyObject *args, PyObject *keywords);
 
+/* Seconds. None, an omitted argument and a limit that is centuries away give TSPAN_FOREVER. */
+int tsp_parse_timeout(PyObject *timeout, int64_t *nanoseconds);
+
 int tsp_parse_options(PyObject *max_bytes, PyObject *any_user, tspan_channel_options *options);
 int tsp_parse_fd(PyObject *value, int32_t *fd);
 
@@ -68,6 +71,13 @@ void tsp_nodes_free(tsp_nodes *nodes);
 
 /* A message's tree. `request` is the one that it was received with. */
 PyObject *tsp_nodes_build(const tspan_message *message, const tspan_request *request);
+
+/* ---- push.c: the methods of these names ---------------------------------------------------- */
+
+PyObject *tsp_channel_push(PyObject *self, PyObject *const *args, Py_ssize_t nargs,
+                           PyObject *kwnames);
+PyObject *tsp_channel_pull(PyObject *self, PyObject *const *args, Py_ssize_t nargs,
+                           PyObject *kwnames);
 
 /* ---- channel.c and listener.c -------------------------------------------------------------- */
 

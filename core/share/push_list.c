@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "share/push.h"
+#include "tensorspan_batch.h"
 
 static int32_t check_arguments(const char *const *names, int64_t name_count,
                                tspan_tensor *const *tensors, int64_t count, tspan_error *error) {
@@ -60,52 +61,24 @@ static int32_t sort_entries(tsi_list *list, tspan_error *error) {
     return TSPAN_OK;
 }
 
-static bool is_same_view(const tspan_info *first, const tspan_info *second) {
-    if (first->data != second->data || first->dtype != second->dtype ||
-        first->ndim != second->ndim || ((first->flags ^ second->flags) & TSI_ENCODING)) {
-        return false;
-    }
-    for (int32_t axis = 0; axis < first->ndim; axis++) {
-        if (first->shape[axis] != second->shape[axis] ||
-            (first->shape[axis] > 1 && first->strides[axis] != second->strides[axis])) {
-            return false;
-        }
-    }
-    return true;
-}
-
-/* `slots` is an open hash table by address, with 2^bits slots that hold an index plus 1. Gives the
- * first entry that is the same view as this one, and adds this one if there is none. */
-static int64_t find_or_add(const tsi_list *list, int64_t index, int64_t *slots, int bits) {
-    const tspan_info *info = &list->entries[index].tensor->info;
-    const uint64_t mask = (UINT64_C(1) << bits) - 1;
-    uint64_t slot = (uint64_t)(uintptr_t)info->data * UINT64_C(0x9E3779B97F4A7C15) >> (64 - bits);
-    for (; slots[slot] != 0; slot = (slot + 1) & mask) {
-        if (is_same_view(&list->entries[slots[slot] - 1].tensor->info, info)) {
-            return slots[slot] - 1;
-        }
-    }
-    slots[slot] = index + 1;
-    return index;
-}
-
 static int32_t find_ties(tsi_list *list, tspan_error *error) {
-    int bits = 1;
-    while ((INT64_C(1) << bits) < 2 * list->count) {
-        bits++;
-    }
-    int64_t *slots = calloc((size_t)1 << bits, sizeof *slots);
-    if (!slots) {
+    int64_t *first = malloc((size_t)list->count * (sizeof *first + sizeof(tspan_tensor *)) + 1);
+    if (!first) {
         return tsi_fail_memory(error, "a list of tensors");
     }
+    tspan_tensor **tensors = (tspan_tensor **)(first + list->count);
     for (int64_t index = 0; index < list->count; index++) {
+        tensors[index] = list->entries[index].tensor;
+    }
+    const int32_t status = tspan_batch_find_ties(tensors, list->count, first, error);
+    for (int64_t index = 0; status == TSPAN_OK && index < list->count; index++) {
         tsi_entry *entry = &list->entries[index];
         const bool has_items = entry->tensor->info.count > 0;
-        entry->tied_to = has_items ? find_or_add(list, index, slots, bits) : index;
+        entry->tied_to = has_items ? first[index] : index;
         entry->travels = has_items && entry->tied_to == index;
     }
-    free(slots);
-    return TSPAN_OK;
+    free(first);
+    return status;
 }
 
 int32_t tsi_list_make(tsi_list *list, const char *const *names, int64_t name_count,

@@ -1,7 +1,8 @@
 """Hand a tensor to any framework, language or process: no copy, no race, no leak."""
 
 import os
-from typing import TYPE_CHECKING
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
 
 from . import _multiprocessing
 from ._bridges import bridges, load_bridge, register_bridge
@@ -30,6 +31,7 @@ from ._native import (
 
 if TYPE_CHECKING:
     from ._library import Library
+    from ._prefetch import Prefetcher
 
 __all__ = [
     "Channel",
@@ -52,6 +54,7 @@ __all__ = [
     "listen",
     "load",
     "load_bridge",
+    "prefetch",
     "register_bridge",
     "set_option",
     "to",
@@ -72,6 +75,24 @@ def load(path: str | bytes | os.PathLike[str] | os.PathLike[bytes]) -> "Library"
             " install tensorspan again if it was built without"
         ) from error
     return Library(path)
+
+
+def prefetch(
+    loader: Iterable[Any],
+    framework: str | None = None,
+    *,
+    device: object = None,
+    dtype: object = None,
+) -> "Prefetcher":
+    """The batches of a torch or Paddle DataLoader, or of any other iterable of trees.
+
+    A DataLoader's workers hand them over in recycled shared memory. `framework`, `device` and
+    `dtype` apply to each batch as in to(), and the next batch goes to a GPU while this one is in
+    use. The loader is not changed, and the result can be iterated as often as the loader can.
+    """
+    from ._prefetch import Prefetcher
+
+    return Prefetcher(loader, framework, device, dtype)
 
 
 def get_include() -> str:
