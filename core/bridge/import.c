@@ -46,6 +46,15 @@ static int32_t import(const tspan_bridge_table *table, void *object, tsi_handove
     return status;
 }
 
+/* True for a valid request that every tensor meets, which leaves nothing to decide or bind. */
+static bool takes_any_tensor(const tspan_request *request) {
+    return request && request->size == sizeof *request &&
+           (request->flags & ~(TSPAN_DETACH | TSPAN_IMPORT_MAY_COPY)) == TSPAN_KEEP_ENCODING &&
+           !(request->copy | request->alignment | request->device_type | request->reserved) &&
+           !request->dtype && !(request->stream | request->producer_stream) &&
+           !request->stream_release && !request->unlock == !request->relock;
+}
+
 int32_t tspan_bridge_import(tspan_bridge *bridge, void *object, const tspan_request *request,
                             tspan_tensor **tensor, tspan_error *error) {
     if (TSI_UNLIKELY(!bridge || !object || !tensor)) {
@@ -55,6 +64,10 @@ int32_t tspan_bridge_import(tspan_bridge *bridge, void *object, const tspan_requ
         return tsi_bridge_refuse_missing(&bridge->table, "import tensors", error);
     }
     TSI_ENSURE_ERROR(error);
+    if (takes_any_tensor(request)) {
+        tsi_collect_some();
+        return bridge->table.import_object(object, request, tensor, error);
+    }
     tsi_handover handover;
     TSI_TRY(tsi_handover_begin(&handover, request, "the consumer", error));
     return tsi_handover_end(&handover, import(&bridge->table, object, &handover, tensor, error));

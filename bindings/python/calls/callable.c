@@ -1,13 +1,28 @@
 /* The type Callable: a library's function or kernel. tensorspan.Function derives from it. */
 #include "calls.h"
 
+#include <stddef.h>
 #include <string.h>
+#include <structmember.h>
+
+/* The vectorcall protocol joined the stable ABI in 3.12, after the headers that this is built for.
+ */
+#define HAVE_VECTORCALL (1UL << 11)
+#define ARGUMENT_COUNT(flagged) ((Py_ssize_t)((flagged) & (SIZE_MAX >> 1)))
 
 typedef struct callable {
     PyObject ob_base;
     const tspan_ffi_function *function; /* lives as long as the process */
     const tspan_ffi_info *info;
+    PyObject *(*vectorcall)(PyObject *, PyObject *const *, size_t, PyObject *);
 } callable;
+
+/* A call's arguments, as a vectorcall has them. */
+typedef struct vector {
+    PyObject *const *values; /* those by position, and then one for each name */
+    Py_ssize_t count;        /* by position */
+    PyObject *names;         /* a tuple, or NULL */
+} vector;
 
 enum { MOST = TSPAN_FFI_MAX_PARAMETERS };
 enum { GRID, BLOCK, SHARED_BYTES, LAUNCH_COUNT, OUT = LAUNCH_COUNT, DETACH, KEYWORD_COUNT };
@@ -28,17 +43,18 @@ static int find_keyword(PyObject *name) {
     return index;
 }
 
-static int sort_keywords(const tspan_ffi_info *info, PyObject *keywords, PyObject **given) {
+static int sort_keywords(const tspan_ffi_info *info, vector args, PyObject **given) {
     const bool is_kernel = info->flags & TSPAN_FFI_KERNEL;
-    PyObject *name, *value;
-    for (Py_ssize_t at = 0; keywords != NULL && PyDict_Next(keywords, &at, &name, &value);) {
+    const Py_ssize_t count = args.names != NULL ? PyTuple_Size(args.names) : 0;
+    for (Py_ssize_t i = 0; i < count; i++) {
+        PyObject *name = PyTuple_GetItem(args.names, i);
         const int index = find_keyword(name);
         if (index == KEYWORD_COUNT || (index < LAUNCH_COUNT && !is_kernel)) {
             PyErr_Format(PyExc_TypeError, "%s got an unexpected keyword argument %R", info->name,
                          name);
             return -1;
         }
-        given[index] = value;
+        given[index] = args.values[args.count + i];
     }
     if (is_kernel && (given[GRID] == NULL || given[BLOCK] == NULL)) {
         PyErr_Format(PyExc_TypeError, "%s is a kernel, so it needs grid= and block=", info->name);
@@ -55,12 +71,12 @@ static int read_argument(tsc_call *call, PyObject *object, Py_ssize_t position,
 }
 
 /* `values` has room for MOST, and gets the list and, if they fit, its items. */
-static int read_variadic(tsc_call *call, PyObject *args, tspan_ffi_value *values) {
+static int read_variadic(tsc_call *call, vector args, tspan_ffi_value *values) {
     static const tspan_ffi_parameter any = {.name = "", .type = TSPAN_FFI_ANY};
-    const Py_ssize_t count = PyTuple_Size(args);
+    const Py_ssize_t count = args.count;
     tspan_ffi_value *items = count < MOST ? values + 1 : tsc_allocate(call, count);
     for (Py_ssize_t i = 0; items != NULL && i < count; i++) {
-        if (read_argument(call, PyTuple_GetItem(args, i), i, &any, &items[i]) < 0) {
+        if (read_argument(call, args.values[i], i, &any, &items[i]) < 0) {
             return -1;
         }
     }
@@ -68,10 +84,10 @@ static int read_variadic(tsc_call *call, PyObject *args, tspan_ffi_value *values
     return items != NULL ? 0 : -1;
 }
 
-static int read_declared(tsc_call *call, PyObject *args, PyObject *const *given,
+static int read_declared(tsc_call *call, vector args, PyObject *const *given,
                          tspan_ffi_value *values) {
     const tspan_ffi_info *info = call->info;
-    const Py_ssize_t count = PyTuple_Size(args);
+    const Py_ssize_t count = args.count;
     const int32_t wanted =
         info->argument_count - (info->flags & TSPAN_FFI_KERNEL ? LAUNCH_COUNT : 0);
     if (count != wanted) {
@@ -80,7 +96,7 @@ static int read_declared(tsc_call *call, PyObject *args, PyObject *const *given,
         return -1;
     }
     for (int32_t i = 0; i < info->argument_count; i++) {
-        PyObject *object = i < wanted ? PyTuple_GetItem(args, i) : given[i - wanted];
+        PyObject *object = i < wanted ? args.values[i] : given[i - wanted];
         if (object == NULL) {
             values[i] = (tspan_ffi_value){.type = TSPAN_FFI_U32}; /* shared_bytes */
         } else if (read_argument(call, object, i, &info->arguments[i], &values[i]) < 0) {
@@ -129,22 +145,21 @@ static PyObject *take_results(const tspan_ffi_info *info, const tspan_ffi_value 
         .type = TSPAN_FFI_LIST, .pointer = results, .integer = info->result_count});
 }
 
-static PyObject *read_and_call(const callable *self, tsc_call *call, PyObject *args,
-                               PyObject *keywords, uint32_t flags) {
+static PyObject *read_and_call(const callable *self, tsc_call *call, vector args, uint32_t flags) {
     const tspan_ffi_info *info = self->info;
     PyObject *given[KEYWORD_COUNT] = {NULL};
-    tspan_ffi_value arguments[MOST];
+    tspan_ffi_value values[MOST];
     tspan_ffi_options options = {sizeof options, flags, .unlock = tpy_unlock, .relock = tpy_relock};
-    const bool needs_keywords = keywords != NULL || (info->flags & TSPAN_FFI_KERNEL);
-    if ((needs_keywords && sort_keywords(info, keywords, given) < 0) ||
-        (info->flags & TSPAN_FFI_VARIADIC ? read_variadic(call, args, arguments)
-                                          : read_declared(call, args, given, arguments)) < 0 ||
-        (keywords != NULL && read_options(call, given, &options) < 0)) {
+    const bool needs_keywords = args.names != NULL || (info->flags & TSPAN_FFI_KERNEL);
+    if ((needs_keywords && sort_keywords(info, args, given) < 0) ||
+        (info->flags & TSPAN_FFI_VARIADIC ? read_variadic(call, args, values)
+                                          : read_declared(call, args, given, values)) < 0 ||
+        (args.names != NULL && read_options(call, given, &options) < 0)) {
         return NULL;
     }
     tspan_ffi_value results[8 * MOST]; /* a tvm-ffi function's may be long */
     tspan_error error;
-    if (tspan_ffi_call_with(self->function, arguments, info->argument_count, results, 8 * MOST,
+    if (tspan_ffi_call_with(self->function, values, info->argument_count, results, 8 * MOST,
                             &options, &error) != TSPAN_OK) {
         return tsp_raise(&error);
     }
@@ -152,25 +167,33 @@ static PyObject *read_and_call(const callable *self, tsc_call *call, PyObject *a
                                         : take_results(info, options.outputs, results);
 }
 
-static PyObject *call_with(PyObject *object, PyObject *args, PyObject *keywords, uint32_t flags) {
+static PyObject *call_with(PyObject *object, vector args, uint32_t flags) {
     const callable *self = (const callable *)object;
     tsc_call call = {.info = self->info, .role = "argument"};
-    PyObject *result = read_and_call(self, &call, args, keywords, flags);
+    PyObject *result = read_and_call(self, &call, args, flags);
     Py_XDECREF(call.kept);
     return result;
 }
 
+/* self._trace(values, names) */
+static PyObject *call_trace(PyObject *self, vector args) {
+    const Py_ssize_t count = args.count + (args.names != NULL ? PyTuple_Size(args.names) : 0);
+    PyObject *values = PyTuple_New(count);
+    for (Py_ssize_t i = 0; values != NULL && i < count; i++) {
+        (void)PyTuple_SetItem(values, i, Py_NewRef(args.values[i]));
+    }
+    return PyObject_CallMethod(self, "_trace", "NO", values, args.names ? args.names : Py_None);
+}
+
 /* A tracer has no memory or value, so a call with one has failed before the function could run.
  * Looking for tracers only then costs other calls nothing. */
-static PyObject *try_tracing(PyObject *self, PyObject *args, PyObject *keywords) {
+static PyObject *try_tracing(PyObject *self, vector args) {
     if (!PyErr_ExceptionMatches(PyExc_Exception)) {
         return NULL;
     }
     PyObject *type, *value, *traceback;
     PyErr_Fetch(&type, &value, &traceback);
-    PyObject *method = PyObject_GetAttrString(self, "_trace");
-    PyObject *result = method != NULL ? PyObject_Call(method, args, keywords) : NULL;
-    Py_XDECREF(method);
+    PyObject *result = call_trace(self, args);
     if (result == Py_NotImplemented) {
         Py_DECREF(result);
         PyErr_Restore(type, value, traceback);
@@ -182,13 +205,30 @@ static PyObject *try_tracing(PyObject *self, PyObject *args, PyObject *keywords)
     return result;
 }
 
-static PyObject *callable_call(PyObject *self, PyObject *args, PyObject *keywords) {
-    PyObject *result = call_with(self, args, keywords, 0);
-    return result != NULL ? result : try_tracing(self, args, keywords);
+static PyObject *callable_vectorcall(PyObject *self, PyObject *const *values, size_t flagged_count,
+                                     PyObject *names) {
+    const vector args = {values, ARGUMENT_COUNT(flagged_count), names};
+    PyObject *result = call_with(self, args, 0);
+    return result != NULL ? result : try_tracing(self, args);
 }
 
-static PyObject *callable_check(PyObject *self, PyObject *args, PyObject *keywords) {
-    return call_with(self, args, keywords, TSPAN_FFI_CHECK_ONLY);
+static PyObject *callable_invoke(PyObject *self, PyObject *const *values, Py_ssize_t count,
+                                 PyObject *names) {
+    return callable_vectorcall(self, values, (size_t)count, names);
+}
+
+/* For Python 3.11, and for callers that have a tuple. Python spreads the arguments for a method. */
+static PyObject *callable_call(PyObject *self, PyObject *args, PyObject *keywords) {
+    static PyMethodDef invoke = {"__call__", TSP_FASTCALL(callable_invoke), NULL};
+    PyObject *method = PyCFunction_New(&invoke, self);
+    PyObject *result = method != NULL ? PyObject_Call(method, args, keywords) : NULL;
+    Py_XDECREF(method);
+    return result;
+}
+
+static PyObject *callable_check(PyObject *self, PyObject *const *values, Py_ssize_t count,
+                                PyObject *names) {
+    return call_with(self, (vector){values, count, names}, TSPAN_FFI_CHECK_ONLY);
 }
 
 /* ---- Making and describing ----------------------------------------------------------------- */
@@ -259,6 +299,7 @@ static PyObject *callable_new(PyTypeObject *type, PyObject *args, PyObject *Py_U
     if (self != NULL) {
         self->function = function;
         self->info = info;
+        self->vectorcall = callable_vectorcall;
     }
     return (PyObject *)self;
 }
@@ -308,17 +349,25 @@ int tsc_callable_init(PyObject *module) {
     static const char *const names[KEYWORD_COUNT] = {"grid", "block", "shared_bytes", "out",
                                                      "detach"};
     static PyMethodDef methods[] = {
-        {"_check", (PyCFunction)(void (*)(void))callable_check, METH_VARARGS | METH_KEYWORDS,
+        {"_check", TSP_FASTCALL(callable_check),
          "Checks the arguments' count, types and shapes, and calls nothing."},
         {"_describe", callable_describe, METH_NOARGS, "Its arguments and its results."},
         {NULL},
     };
-    static PyType_Slot slots[] = {
-        {Py_tp_new, callable_new}, {Py_tp_call, callable_call}, {Py_tp_methods, methods}, {0}};
-    static PyType_Spec spec = {.name = "tensorspan._calls.Callable",
-                               .basicsize = sizeof(callable),
-                               .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
-                               .slots = slots};
+    static PyMemberDef members[] = {
+        {"__vectorcalloffset__", T_PYSSIZET, offsetof(callable, vectorcall), READONLY, NULL},
+        {NULL},
+    };
+    static PyType_Slot slots[] = {{Py_tp_new, callable_new},
+                                  {Py_tp_call, callable_call},
+                                  {Py_tp_methods, methods},
+                                  {Py_tp_members, members},
+                                  {0}};
+    PyType_Spec spec = {.name = "tensorspan._calls.Callable",
+                        .basicsize = sizeof(callable),
+                        .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE |
+                                 (Py_Version >= 0x030C0000 ? HAVE_VECTORCALL : 0),
+                        .slots = slots};
     for (int i = 0; i < KEYWORD_COUNT; i++) {
         if ((keyword_names[i] = PyUnicode_InternFromString(names[i])) == NULL) {
             return -1;

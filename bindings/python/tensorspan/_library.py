@@ -58,9 +58,11 @@ class Function(_calls.Callable):
         library = Library(self.path)
         return library.kernel if self._is_kernel else library.function, (self.name, self.signature)
 
-    def _trace(self, *args: Any, **keywords: Any) -> Any:
+    def _trace(self, values: tuple[Any, ...], names: tuple[str, ...] | None) -> Any:
         """After a call has failed: its result if tracers were the cause, else NotImplemented."""
-        return self._traced.try_call(args, keywords)
+        count = len(values) - len(names or ())
+        keywords = dict(zip(names or (), values[count:], strict=True))
+        return self._traced.try_call(values[:count], keywords)
 
 
 def _call(self: Function, *args: Any, **keywords: Any) -> Any:
