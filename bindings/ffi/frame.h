@@ -42,7 +42,7 @@ struct tsf_frame {
     int32_t device_type;
     uint64_t written;
 
-    tspan_bridge *bridge; /* whose objects the outputs are; NULL for tensors */
+    tspan_bridge *bridge; /* of the first tensor, and so of the outputs; may be NULL */
     tsf_output made[TSPAN_FFI_MAX_PARAMETERS];
     int32_t made_count;
 

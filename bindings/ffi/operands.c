@@ -20,22 +20,30 @@ int32_t tsf_operand_add(tsf_frame *f, tspan_tensor *tensor, tsf_operand *operand
     return TSPAN_OK;
 }
 
-/* A fallback bridge stands for a protocol, and has no framework that could make a result. Its
- * object may be one that another bridge knows better: "python" gives every result of a Python call
- * so. */
+static inline int32_t import_through(tsf_frame *f, tspan_bridge *bridge, void *object,
+                                     uint32_t flags, tspan_tensor **tensor, tspan_error *error) {
+    const tspan_request request = request_of(f, flags);
+    if (f->tensor_count == 0) {
+        f->bridge = bridge;
+    }
+    return tspan_bridge_import(bridge, object, &request, tensor, error);
+}
+
+/* An object's bridge is only a guess if it is a fallback, as "python" is for every result of a
+ * Python call, or if it disowns the object. */
 static int32_t import_object(tsf_frame *f, const tspan_ffi_value *value, uint32_t flags,
                              tspan_tensor **tensor, tspan_error *error) {
     tspan_bridge *bridge = value->bridge;
     const tspan_bridge_table *table = tspan_bridge_describe(bridge);
-    if (table->flags & TSPAN_BRIDGE_FALLBACK) {
+    int32_t status = TSPAN_NOT_A_TENSOR;
+    if (!(table->flags & TSPAN_BRIDGE_FALLBACK)) {
+        status = import_through(f, bridge, value->pointer, flags, tensor, error);
+    }
+    if (status == TSPAN_NOT_A_TENSOR) {
         TSF_TRY(tspan_bridge_find(table->kind, value->pointer, &bridge, error));
-        table = tspan_bridge_describe(bridge);
+        status = import_through(f, bridge, value->pointer, flags, tensor, error);
     }
-    if (f->tensor_count == 0 && table->export_tensor && !(table->flags & TSPAN_BRIDGE_FALLBACK)) {
-        f->bridge = bridge;
-    }
-    const tspan_request request = request_of(f, flags);
-    return tspan_bridge_import(bridge, value->pointer, &request, tensor, error);
+    return status;
 }
 
 int32_t tsf_operand_import(tsf_frame *f, const tspan_ffi_value *value, const tsf_site *site,
@@ -104,16 +112,24 @@ int32_t tsf_operand_replace(tsf_frame *f, uint32_t needs, const tsf_site *site,
     return tsf_operand_add(f, fitting, operand, error);
 }
 
+/* A fallback bridge stands for a protocol, and has no framework that could make a result. */
+static tspan_bridge *bridge_of_outputs(const tsf_frame *f) {
+    const tspan_bridge_table *table = tspan_bridge_describe(f->bridge);
+    return table && table->export_tensor && !(table->flags & TSPAN_BRIDGE_FALLBACK) ? f->bridge
+                                                                                    : NULL;
+}
+
 int32_t tsf_output_allocate(const tsf_frame *f, int32_t device_type, const int64_t *shape,
                             int32_t ndim, tspan_dtype dtype, tsf_output *output,
                             tspan_error *error) {
-    return tspan_call_allocate(f->tensor_count > 0 ? f->tensors[0] : NULL, f->bridge, device_type,
-                               shape, ndim, dtype, &output->tensor, &output->object, error);
+    return tspan_call_allocate(f->tensor_count > 0 ? f->tensors[0] : NULL, bridge_of_outputs(f),
+                               device_type, shape, ndim, dtype, &output->tensor, &output->object,
+                               error);
 }
 
 int32_t tsf_output_give(const tsf_frame *f, tsf_output *output, tspan_ffi_value *value,
                         tspan_error *error) {
-    if (!f->bridge) {
+    if (!bridge_of_outputs(f)) {
         *value = (tspan_ffi_value){.type = TSPAN_FFI_TENSOR,
                                    .pointer = tspan_tensor_retain(output->tensor)};
         return TSPAN_OK;

@@ -11,6 +11,7 @@ import threading
 import weakref
 
 import numpy as np
+import pyarrow
 import pytest
 import tensorspan as ts
 import torch
@@ -162,6 +163,39 @@ def test_detach_takes_a_tensor_that_needs_gradients(scale):
     x = torch.ones(3, requires_grad=True)
     Double.apply(x.exp()).sum().backward()
     assert torch.allclose(x.grad, 2 * x.exp())
+
+
+@pytest.mark.parametrize("way", ["mut", "out", "view", "tvm"])
+def test_autograd_learns_of_a_write_but_not_of_a_read(saxpy, scale, tvm_module, way):
+    weight, saved = torch.ones(4, requires_grad=True), torch.full((4,), 3.0)
+    loss = (weight * saved).sum()
+    saxpy(1, saved, torch.zeros(4))
+    loss.backward(retain_graph=True)
+    {
+        "mut": lambda: saxpy(1, ONES, saved),
+        "out": lambda: scale(1, ONES, out=saved),
+        "view": lambda: saxpy(1, ONES, ts.view(saved)),
+        "tvm": lambda: tvm_module.function("saxpy")(1.0, ONES, saved),
+    }[way]()
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+
+
+def test_paddle_learns_of_a_write(saxpy):
+    y = paddle.zeros([4])
+    saxpy(1, y, np.zeros(4, "float32"))
+    assert y.inplace_version == 0
+    saxpy(1, ONES, y)
+    assert y.inplace_version == 1
+
+
+def test_an_object_with_no_single_block_can_only_be_read(saxpy):
+    chunks = pyarrow.chunked_array([ONES[:1], ONES[1:]])
+    y = np.zeros(4, "float32")
+    saxpy(2, chunks, y)
+    assert y.tolist() == [2] * 4
+    with pytest.raises(BufferError, match=r"argument 3 \(y\): .*copy it yourself"):
+        saxpy(2, y, chunks)
 
 
 def test_nothing_is_held_after_a_call_or_a_failure(row_sums):

@@ -30,12 +30,11 @@ tspan_ffi_value *tsc_allocate(tsc_call *call, Py_ssize_t count) {
 
 enum { GUESSES = 16 };
 
-/* Bridges by the address of a type. Each is only a guess, which the bridge is asked to confirm, so
- * no type has to be held. A fallback would confirm too much, and is never among them. */
+/* Bridges by the address of a type. Each is only a guess, which a call corrects if the bridge
+ * disowns the object, so no type has to be held. A fallback disowns nothing, and is left out. */
 static struct guess {
     const void *type;
     tspan_bridge *bridge;
-    int32_t (*recognise)(void *object);
 } guesses[GUESSES];
 
 static struct guess *guess_for(const void *type) {
@@ -43,10 +42,10 @@ static struct guess *guess_for(const void *type) {
 }
 
 /* Sets `bridge` to NULL if the object is no tensor. */
-static int find_bridge(PyObject *object, tspan_bridge **bridge) {
+static inline int find_bridge(PyObject *object, tspan_bridge **bridge) {
     struct guess *guess = guess_for(Py_TYPE(object));
     *bridge = guess->bridge;
-    if (guess->type == Py_TYPE(object) && guess->recognise(object)) {
+    if (guess->type == Py_TYPE(object)) {
         return 0;
     }
     *bridge = NULL;
@@ -55,9 +54,8 @@ static int find_bridge(PyObject *object, tspan_bridge **bridge) {
     if (status != TSPAN_OK) {
         return status == TSPAN_NOT_A_TENSOR ? 0 : (tsp_raise(&error), -1);
     }
-    const tspan_bridge_table *table = tspan_bridge_describe(*bridge);
-    if (!(table->flags & TSPAN_BRIDGE_FALLBACK)) {
-        *guess = (struct guess){Py_TYPE(object), *bridge, table->recognise};
+    if (!(tspan_bridge_describe(*bridge)->flags & TSPAN_BRIDGE_FALLBACK)) {
+        *guess = (struct guess){Py_TYPE(object), *bridge};
     }
     return 0;
 }
@@ -76,6 +74,7 @@ static void release_capsule(PyObject *capsule) {
 
 /* For a function that takes a tspan_tensor. */
 static int read_handle(tsc_call *call, PyObject *object, tspan_ffi_value *value) {
+    guess_for(Py_TYPE(object))->type = NULL; /* nothing would correct it */
     if (read_array(call, object, value) < 0) {
         return -1;
     }
