@@ -25,14 +25,10 @@ static tsf_site argument_site(const tsf_frame *f, int32_t i) {
     return (tsf_site){f->function, &f->function->arguments[i], "argument", i, -1, NULL};
 }
 
-static tsf_operand *argument_operand(tsf_frame *f, int32_t i) {
-    return &f->arrays[f->function->argument_places[i].index];
-}
-
 /* The argument that gives a dim is the first to name it, so its rank has been checked by now. */
 static int64_t extent_size(tsf_frame *f, const tspan_ffi_extent *extent) {
     return extent->argument < 0 ? extent->size
-                                : argument_operand(f, extent->argument)->info->shape[extent->axis];
+                                : f->arrays[extent->argument].info->shape[extent->axis];
 }
 
 /* ---- Types and shapes ---------------------------------------------------------------------- */
@@ -84,14 +80,10 @@ static int32_t pack_dim(tsf_frame *f, const tsf_dim *dim, tspan_error *error) {
 
 int32_t tsf_arrays_import(tsf_frame *f, tspan_error *error) {
     const tspan_ffi_function *function = f->function;
-    for (int32_t i = 0; i < function->declared_count; i++) {
-        const tspan_ffi_array *array = &function->argument_arrays[i];
-        if (array->dtype) {
-            const tsf_site site = argument_site(f, i);
-            tsf_operand *operand = argument_operand(f, i);
-            TSF_TRY(tsf_operand_import(f, &f->arguments[i], &site, operand, error));
-            TSF_TRY(check_shape(f, array, operand->info, &site, error));
-        }
+    TSF_EACH_BIT(i, function->array_mask) {
+        const tsf_site site = argument_site(f, (int32_t)i);
+        TSF_TRY(tsf_operand_import(f, &f->arguments[i], &site, &f->arrays[i], error));
+        TSF_TRY(check_shape(f, &function->argument_arrays[i], f->arrays[i].info, &site, error));
     }
     for (int32_t i = 0; i < function->dim_count; i++) {
         TSF_TRY(pack_dim(f, &function->dims[i], error));
@@ -121,10 +113,9 @@ int32_t tsf_check_device(const tsf_frame *f, const tspan_info *info, const tsf_s
                          device_name(info).text, info == first ? "cuda" : device_name(first).text);
 }
 
-/* Makes the tensor at a C parameter fit, and passes its address. */
-static inline int32_t place(tsf_frame *f, int32_t index, bool is_written, const tsf_site *site,
-                            tspan_error *error) {
-    tsf_operand *operand = &f->arrays[index];
+/* Makes an operand fit, and passes its address as the C parameter `index`. */
+static inline int32_t place(tsf_frame *f, tsf_operand *operand, int32_t index, bool is_written,
+                            const tsf_site *site, tspan_error *error) {
     const uint32_t needs = C_LAYOUT | (is_written ? TSPAN_NEED_WRITABLE : 0);
     if (operand->info->device_type != TSPAN_CPU || f->device_type != TSPAN_CPU) {
         TSF_TRY(tsf_check_device(f, operand->info, site, error));
@@ -135,8 +126,9 @@ static inline int32_t place(tsf_frame *f, int32_t index, bool is_written, const 
 }
 
 /* Nothing else has seen new memory, so its owner is told of no write. */
-static int32_t allocate_output(tsf_frame *f, const tspan_ffi_array *array, int32_t index,
-                               const tsf_site *site, tspan_error *error) {
+static int32_t allocate_output(tsf_frame *f, int32_t result, const tsf_site *site,
+                               tspan_error *error) {
+    const tspan_ffi_array *array = &f->function->result_arrays[result];
     int64_t shape[TSPAN_MAX_NDIM];
     for (int32_t axis = 0; axis < array->ndim; axis++) {
         shape[axis] = extent_size(f, &array->extents[axis]);
@@ -148,8 +140,8 @@ static int32_t allocate_output(tsf_frame *f, const tspan_ffi_array *array, int32
         return tsf_site_prefix(site, status, error);
     }
     f->made_count++;
-    TSF_TRY(tsf_operand_add(f, tspan_tensor_retain(output->tensor), &f->arrays[index], error));
-    f->cells[index].pointer = f->arrays[index].info->data;
+    TSF_TRY(tsf_operand_add(f, tspan_tensor_retain(output->tensor), &f->out_arrays[result], error));
+    f->cells[f->function->result_places[result].index].pointer = f->out_arrays[result].info->data;
     return TSPAN_OK;
 }
 
@@ -161,14 +153,14 @@ static int32_t place_outputs(tsf_frame *f, tspan_error *error) {
         if (!array->dtype) {
             continue;
         }
-        const int32_t index = function->result_places[i].index;
+        tsf_operand *operand = &f->out_arrays[i];
         const tsf_site site = {function, &function->results[i], "output", position++, -1, NULL};
         if (given) {
-            TSF_TRY(tsf_operand_import(f, given++, &site, &f->arrays[index], error));
-            TSF_TRY(check_shape(f, array, f->arrays[index].info, &site, error));
-            TSF_TRY(place(f, index, true, &site, error));
+            TSF_TRY(tsf_operand_import(f, given++, &site, operand, error));
+            TSF_TRY(check_shape(f, array, operand->info, &site, error));
+            TSF_TRY(place(f, operand, function->result_places[i].index, true, &site, error));
         } else {
-            TSF_TRY(allocate_output(f, array, index, &site, error));
+            TSF_TRY(allocate_output(f, i, &site, error));
         }
     }
     return TSPAN_OK;
@@ -180,13 +172,10 @@ int32_t tsf_arrays_place(tsf_frame *f, tspan_error *error) {
         tsf_is_on_gpu(tspan_tensor_info(f->tensors[0]))) {
         f->device_type = TSPAN_CUDA;
     }
-    for (int32_t i = 0; i < function->declared_count; i++) {
-        const uint32_t flags = function->arguments[i].flags;
-        if (flags & TSPAN_FFI_ARRAY) {
-            const tsf_site site = argument_site(f, i);
-            TSF_TRY(place(f, function->argument_places[i].index, flags & TSPAN_FFI_WRITTEN, &site,
-                          error));
-        }
+    TSF_EACH_BIT(i, function->array_mask) {
+        const tsf_site site = argument_site(f, (int32_t)i);
+        TSF_TRY(place(f, &f->arrays[i], function->argument_places[i].index,
+                      site.parameter->flags & TSPAN_FFI_WRITTEN, &site, error));
     }
-    return place_outputs(f, error);
+    return function->info.result_count > 0 ? place_outputs(f, error) : TSPAN_OK;
 }

@@ -77,15 +77,12 @@ static int32_t pack_span(tsf_frame *f, const tspan_ffi_value *value, const tsf_p
 static int32_t pack_arguments(tsf_frame *f, tspan_error *error) {
     const tspan_ffi_function *function = f->function;
     tsf_site site = {function, NULL, "argument", 0, -1, function->info.bridge};
-    for (int32_t i = 0; i < function->declared_count; i++) {
+    TSF_EACH_BIT(i, function->other_mask) {
         const tsf_place *place = &function->argument_places[i];
         const int32_t type = function->arguments[i].type;
         tsf_cell *cell = &f->cells[place->index];
         site.parameter = &function->arguments[i];
-        site.position = i;
-        if (site.parameter->flags & TSPAN_FFI_ARRAY) {
-            continue;
-        }
+        site.position = (int32_t)i;
         TSF_TRY(tsf_type_is(type, TSF_SPAN)
                     ? pack_span(f, &f->arguments[i], place, &site, error)
                     : tsf_value_store(&f->arguments[i], type, &site, cell, error));
@@ -99,8 +96,8 @@ static int32_t pack_arguments(tsf_frame *f, tspan_error *error) {
 /* The C parameters that the library supplies. */
 static void pack_hidden(tsf_frame *f, tspan_stream stream, tspan_error *error) {
     const tspan_ffi_function *function = f->function;
-    for (uint32_t mask = function->stream_mask; mask; mask &= mask - 1) {
-        (void)tspan_stream_to_cuda(stream, &f->cells[__builtin_ctz(mask)].pointer, NULL);
+    TSF_EACH_BIT(i, function->stream_mask) {
+        (void)tspan_stream_to_cuda(stream, &f->cells[i].pointer, NULL);
     }
     for (int32_t i = 0; i < function->info.result_count; i++) {
         f->outputs[i].i64 = 0;
@@ -251,11 +248,14 @@ static int32_t check_options(const tspan_ffi_function *function, const tspan_ffi
                         "`options` has a wrong size, a flag or field that this version does not "
                         "know, or only one of `unlock` and `relock`");
     }
+    if (!options->outputs) {
+        return TSPAN_OK;
+    }
     int32_t wanted = 0;
-    for (int32_t i = 0; options->outputs && i < function->info.result_count; i++) {
+    for (int32_t i = 0; i < function->info.result_count; i++) {
         wanted += function->result_arrays[i].dtype != 0;
     }
-    if (options->outputs && options->output_count != wanted) {
+    if (options->output_count != wanted) {
         return tsf_fail(error, TSPAN_INVALID,
                         "%s has %" PRId32 " `out array` parameter%s, not %" PRId64,
                         function->info.name, wanted, wanted == 1 ? "" : "s", options->output_count);

@@ -28,13 +28,12 @@ struct tsf_frame {
     tspan_ffi_value *results;
     int32_t result_capacity;
 
-    /* By C parameter. */
-    tsf_cell cells[TSPAN_FFI_MAX_PARAMETERS];
-    tsf_operand arrays[TSPAN_FFI_MAX_PARAMETERS];
-
-    tsf_cell outputs[TSPAN_FFI_MAX_PARAMETERS + 1]; /* by result */
-    tspan_launch launch;                            /* of a kernel */
-    tspan_ffi_value tvm_arguments;                  /* of a variadic call: a list */
+    tsf_cell cells[TSPAN_FFI_MAX_PARAMETERS];             /* by C parameter */
+    tsf_cell outputs[TSPAN_FFI_MAX_PARAMETERS + 1];       /* by result */
+    tsf_operand arrays[TSPAN_FFI_MAX_PARAMETERS];         /* by argument */
+    tsf_operand out_arrays[TSPAN_FFI_MAX_PARAMETERS + 1]; /* by result */
+    tspan_launch launch;                                  /* of a kernel */
+    tspan_ffi_value tvm_arguments;                        /* of a variadic call: a list */
 
     /* As in tspan_call. The frame holds a reference to each tensor. */
     tspan_tensor *tensors[TSPAN_CALL_MAX_TENSORS];

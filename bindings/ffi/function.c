@@ -43,7 +43,7 @@ int32_t tsf_function_new(const char *name, const char *signature, const char *su
         tspan_ffi_free(made);
         return status;
     }
-    made->fits_in_registers = tsf_fits_in_registers(made);
+    made->fits_in_registers = tsf_assign_registers(made);
     *function = made;
     return TSPAN_OK;
 }

@@ -36,6 +36,11 @@ __attribute__((cold)) void tsf_error_complete(tspan_error *error, int32_t status
 __attribute__((cold)) int32_t tsf_error_prefix(tspan_error *error, int32_t status, const char *who,
                                                const char *what);
 
+/* A loop in which `i` is the position of each bit that is set. */
+#define TSF_EACH_BIT(i, mask)                                                                      \
+    for (uint32_t rest_ = (mask), i; rest_ && ((i) = __builtin_ctz(rest_), true);                  \
+         rest_ &= rest_ - 1)
+
 /* ---- Types (types.c) ----------------------------------------------------------------------- */
 
 enum tsf_trait {
@@ -86,6 +91,16 @@ typedef struct tsf_place {
 #define TSF_RETURNED (-1)
 #define TSF_ABSENT (-2)
 
+/* Whose value is being converted, for the message if it does not fit. */
+typedef struct tsf_site {
+    const tspan_ffi_function *function;
+    const tspan_ffi_parameter *parameter;
+    const char *role;     /* "argument", "output" or "result" */
+    int32_t position;     /* from 0 */
+    int64_t item;         /* from 0 within a list, else -1 */
+    tspan_bridge *bridge; /* that objects must suit */
+} tsf_site;
+
 /* A C parameter that the shapes give. */
 typedef struct tsf_dim {
     tspan_ffi_extent source;
@@ -112,6 +127,7 @@ struct tspan_ffi_function {
     int32_t device_type;             /* where its arrays must be; 0 if the first one decides */
     ffi_cif cif;
     bool fits_in_registers;
+    uint8_t registers[TSPAN_FFI_MAX_PARAMETERS]; /* if so, that of each C parameter */
     bool returns_status;
     int32_t error_index; /* or TSF_ABSENT */
     int32_t c_count;
@@ -123,6 +139,8 @@ struct tspan_ffi_function {
     tsf_place result_places[TSPAN_FFI_MAX_PARAMETERS + 1];
     int32_t declared_count; /* the arguments that the signature has, which come first */
     int32_t array_count;    /* among arguments and results */
+    uint32_t array_mask;    /* a bit for each of those arguments that is an array */
+    uint32_t other_mask;    /* and for each that is not */
     uint32_t stream_mask;   /* a bit for each C parameter that gets the call's CUstream */
     int32_t dim_count;
     tsf_dim dims[TSPAN_FFI_MAX_PARAMETERS];
@@ -174,16 +192,6 @@ typedef union tsf_cell {
     ffi_arg widened; /* how libffi passes a result that is narrower than a register */
 } tsf_cell;
 
-/* Whose value is being converted, for the message if it does not fit. */
-typedef struct tsf_site {
-    const tspan_ffi_function *function;
-    const tspan_ffi_parameter *parameter;
-    const char *role;     /* "argument", "output" or "result" */
-    int32_t position;     /* from 0 */
-    int64_t item;         /* from 0 within a list, else -1 */
-    tspan_bridge *bridge; /* that objects must suit */
-} tsf_site;
-
 /* TSPAN_INVALID, with the site's description before the text. */
 __attribute__((cold, format(printf, 3, 4))) void
 tsf_site_error(const tsf_site *site, tspan_error *error, const char *format, ...);
@@ -230,9 +238,9 @@ int32_t tsf_value_store(const tspan_ffi_value *value, int32_t type, const tsf_si
 /* The value of the C number or pointer at `from`. */
 tspan_ffi_value tsf_value_load(int32_t type, const void *from, tspan_bridge *bridge);
 
-/* registers.c. The second takes a function of which the first is true, and gives its result as
- * ffi_call would. */
-bool tsf_fits_in_registers(const tspan_ffi_function *function);
+/* registers.c. The second takes a function for which the first has succeeded, and gives its result
+ * as ffi_call would. */
+bool tsf_assign_registers(tspan_ffi_function *function);
 tsf_cell tsf_call_in_registers(const tspan_ffi_function *function, const tsf_cell *cells);
 
 /* Finishes what tspan_ffi_value_release_later queued. */

@@ -1,4 +1,7 @@
 /* The tensors of a call: importing them, making them fit, and giving new ones back. */
+#include <stdio.h>
+#include <string.h>
+
 #include "frame.h"
 
 static tspan_request request_of(const tsf_frame *f, uint32_t flags) {
@@ -46,6 +49,20 @@ static int32_t import_object(tsf_frame *f, const tspan_ffi_value *value, uint32_
     return status;
 }
 
+#define COPY_IT "writes to a temporary copy would be lost, so copy it yourself and pass that"
+
+/* An import is denied a copy only if the function may write. So that way out is replaced. */
+static int32_t fail_import(const tsf_site *site, int32_t status, tspan_error *error) {
+    const char *way_out = strrchr(error->message, ';');
+    if (status == TSPAN_REFUSED && way_out && error->code > 0 &&
+        error->code <= TSPAN_REASON_DTYPE) {
+        char cause[sizeof error->message];
+        snprintf(cause, sizeof cause, "%.*s", (int)(way_out - error->message), error->message);
+        tsf_error_set(error, status, "%s; " COPY_IT, cause);
+    }
+    return tsf_site_prefix(site, status, error);
+}
+
 int32_t tsf_operand_import(tsf_frame *f, const tspan_ffi_value *value, const tsf_site *site,
                            tsf_operand *operand, tspan_error *error) {
     tspan_tensor *tensor;
@@ -55,7 +72,7 @@ int32_t tsf_operand_import(tsf_frame *f, const tspan_ffi_value *value, const tsf
                                (is_only_read ? TSPAN_IMPORT_MAY_COPY : 0);
         const int32_t status = import_object(f, value, flags, &tensor, error);
         if (status != TSPAN_OK) {
-            return tsf_site_prefix(site, status, error);
+            return fail_import(site, status, error);
         }
     } else if (value->type == TSPAN_FFI_TENSOR && value->pointer) {
         tensor = tspan_tensor_retain(value->pointer);
@@ -87,9 +104,7 @@ static int32_t refuse_write(const tsf_site *site, tspan_error *error) {
     default:
         return tsf_site_prefix(site, TSPAN_REFUSED, error);
     }
-    tsf_error_set(error, TSPAN_REFUSED,
-                  "%s; writes to a temporary copy would be lost, so copy it yourself and pass that",
-                  problem);
+    tsf_error_set(error, TSPAN_REFUSED, "%s; " COPY_IT, problem);
     return tsf_site_prefix(site, TSPAN_REFUSED, error);
 }
 

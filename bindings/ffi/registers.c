@@ -19,39 +19,35 @@ enum { INTEGERS = 6, REALS = 8 };
 #define PROTOTYPE(result)                                                                          \
     result (*)(int64_t, int64_t, int64_t, int64_t, int64_t, int64_t, double, double, double,       \
                double, double, double, double, double)
-#define ARGUMENTS(i, r)                                                                            \
-    (i)[0], (i)[1], (i)[2], (i)[3], (i)[4], (i)[5], (r)[0], (r)[1], (r)[2], (r)[3], (r)[4],        \
-        (r)[5], (r)[6], (r)[7]
+#define ARGUMENTS(r)                                                                               \
+    (r)[0].i64, (r)[1].i64, (r)[2].i64, (r)[3].i64, (r)[4].i64, (r)[5].i64, (r)[6].f64,            \
+        (r)[7].f64, (r)[8].f64, (r)[9].f64, (r)[10].f64, (r)[11].f64, (r)[12].f64, (r)[13].f64
 
 static bool is_real(const ffi_type *type) {
     return type == &ffi_type_float || type == &ffi_type_double;
 }
 
-bool tsf_fits_in_registers(const tspan_ffi_function *function) {
-    int32_t reals = 0;
+bool tsf_assign_registers(tspan_ffi_function *function) {
+    uint8_t integers = 0;
+    uint8_t reals = 0;
     for (int32_t i = 0; i < function->c_count; i++) {
-        reals += is_real(function->c_types[i]);
+        function->registers[i] = is_real(function->c_types[i]) ? INTEGERS + reals++ : integers++;
     }
-    return CAN_USE_REGISTERS && reals <= REALS && function->c_count - reals <= INTEGERS;
+    return CAN_USE_REGISTERS && integers <= INTEGERS && reals <= REALS;
 }
 
 tsf_cell tsf_call_in_registers(const tspan_ffi_function *function, const tsf_cell *cells) {
-    int64_t integers[INTEGERS] = {0};
-    double reals[REALS] = {0};
-    int64_t *integer = integers;
-    double *real = reals;
+    static const tsf_cell zeros[INTEGERS + REALS];
+    tsf_cell registers[INTEGERS + REALS];
+    memcpy(registers, zeros, sizeof registers);
     for (int32_t i = 0; i < function->c_count; i++) {
-        if (is_real(function->c_types[i])) {
-            memcpy(real++, &cells[i], sizeof *real);
-        } else {
-            *integer++ = cells[i].i64;
-        }
+        registers[function->registers[i]] = cells[i];
     }
     tsf_cell returned;
     if (is_real(function->c_result)) {
-        returned.f64 = ((PROTOTYPE(double))function->address)(ARGUMENTS(integers, reals));
+        returned.f64 = ((PROTOTYPE(double))function->address)(ARGUMENTS(registers));
     } else {
-        returned.i64 = ((PROTOTYPE(int64_t))function->address)(ARGUMENTS(integers, reals));
+        returned.i64 = ((PROTOTYPE(int64_t))function->address)(ARGUMENTS(registers));
     }
     return returned;
 }

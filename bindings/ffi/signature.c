@@ -400,6 +400,10 @@ static int32_t resolve(const parser *p) {
     }
     function->device_type = function->stream_mask ? TSPAN_CUDA : TSPAN_CPU;
     function->declared_count = function->info.argument_count;
+    for (int32_t i = 0; i < function->declared_count; i++) {
+        *(function->argument_arrays[i].dtype ? &function->array_mask : &function->other_mask) |=
+            1U << i;
+    }
     return resolve_dims(p);
 }
 

@@ -160,11 +160,8 @@ static void release_result(tspan_ffi_value *result) {
 
 /* ---- With a signature ---------------------------------------------------------------------- */
 
-static tspan_ffi_value declared_value(const tsf_frame *f, const tspan_ffi_parameter *parameter,
-                                      int32_t index) {
-    return parameter->flags & TSPAN_FFI_ARRAY
-               ? (tspan_ffi_value){.type = TSPAN_FFI_TENSOR, .pointer = f->arrays[index].tensor}
-               : tsf_value_load(parameter->type, &f->cells[index], NULL);
+static tspan_ffi_value value_of(const tsf_operand *operand) {
+    return (tspan_ffi_value){.type = TSPAN_FFI_TENSOR, .pointer = operand->tensor};
 }
 
 /* The arguments and the `out` arrays, in the signature's order. Returns how many there are. */
@@ -176,10 +173,14 @@ static int32_t list_declared(const tsf_frame *f, tspan_ffi_value *values) {
     for (int32_t index = 0; index < function->c_count; index++) {
         if (argument < function->declared_count &&
             function->argument_places[argument].index == index) {
-            values[count++] = declared_value(f, &function->arguments[argument++], index);
+            const int32_t type = function->arguments[argument].type;
+            values[count++] = type == TSPAN_FFI_TENSOR
+                                  ? value_of(&f->arrays[argument])
+                                  : tsf_value_load(type, &f->cells[index], NULL);
+            argument++;
         } else if (result < function->info.result_count &&
                    function->result_places[result].index == index) {
-            values[count++] = declared_value(f, &function->results[result++], index);
+            values[count++] = value_of(&f->out_arrays[result++]);
         }
     }
     return count;
@@ -298,7 +299,7 @@ static int32_t place(tsf_frame *f, slot *where, tspan_error *error) {
     const uint32_t needs = TSPAN_NEED_ITEM_STRIDES | TSPAN_NEED_ITEM_ALIGNED |
                            (info->flags & TSPAN_READONLY ? 0 : TSPAN_NEED_WRITABLE);
     TSF_TRY(tsf_operand_require(f, needs, &site, &where->operand, error));
-    *where->value = (tspan_ffi_value){.type = TSPAN_FFI_TENSOR, .pointer = where->operand.tensor};
+    *where->value = value_of(&where->operand);
     return TSPAN_OK;
 }
 

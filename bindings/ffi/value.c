@@ -30,6 +30,13 @@ static bool whole_from_real(double real, whole *number) {
     return whole_to_real(*number) == real;
 }
 
+/* A whole cell, since a register takes all of it. */
+static tsf_cell real_as_f32(double real) {
+    tsf_cell cell = {.i64 = 0};
+    cell.f32 = (float)real;
+    return cell;
+}
+
 static bool whole_fits(whole number, int32_t type) {
     return (!number.negative || tsf_type_is(type, TSF_SIGNED)) &&
            (number.negative ? ~number.bits : number.bits) <= tsf_type_largest(type);
@@ -37,7 +44,7 @@ static bool whole_fits(whole number, int32_t type) {
 
 static bool whole_store(whole number, int32_t type, tsf_cell *cell) {
     if (type == TSPAN_FFI_F32) {
-        cell->f32 = (float)whole_to_real(number);
+        *cell = real_as_f32(whole_to_real(number));
         return true;
     }
     if (type == TSPAN_FFI_F64) {
@@ -55,7 +62,7 @@ static bool real_store(double real, int32_t type, tsf_cell *cell) {
         return true;
     }
     if (type == TSPAN_FFI_F32) {
-        cell->f32 = (float)real;
+        *cell = real_as_f32(real);
         return !(__builtin_fabsf(cell->f32) > FLT_MAX && __builtin_fabs(real) <= DBL_MAX);
     }
     whole number;

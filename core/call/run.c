@@ -111,8 +111,11 @@ static int32_t check_call(const tspan_call *call, tspan_error *error) {
         if (!call->tensors || !call->tensors[i]) {
             return tsi_fail(error, TSPAN_INVALID, "`call.tensors[%d]` is NULL", i);
         }
-        if ((call->written >> i & 1) && (call->tensors[i]->info.flags & TSPAN_READONLY)) {
-            return tsi_fail(error, TSPAN_REFUSED, "`call.tensors[%d]` is read-only", i);
+    }
+    for (uint64_t rest = call->written; rest; rest &= rest - 1) {
+        const int i = __builtin_ctzll(rest);
+        if (i >= call->tensor_count || (call->tensors[i]->info.flags & TSPAN_READONLY)) {
+            return tsi_fail(error, TSPAN_REFUSED, "`call.tensors[%d]` is read-only or absent", i);
         }
     }
     return TSPAN_OK;
@@ -135,10 +138,8 @@ int32_t tspan_call_run(const tspan_call *call, tspan_error *error) {
     if (call->relock) {
         call->relock(state);
     }
-    for (int32_t i = 0; has_run && i < call->tensor_count; i++) {
-        if (call->written >> i & 1) {
-            tspan_tensor_mark_written(call->tensors[i]);
-        }
+    for (uint64_t rest = has_run ? call->written : 0; rest; rest &= rest - 1) {
+        tspan_tensor_mark_written(call->tensors[__builtin_ctzll(rest)]);
     }
     return status;
 }
