@@ -181,6 +181,14 @@ def test_autograd_learns_of_a_write_but_not_of_a_read(saxpy, scale, tvm_module, 
         loss.backward()
 
 
+def test_paddle_learns_of_a_write(saxpy):
+    y = paddle.zeros([4])
+    saxpy(1, y, np.zeros(4, "float32"))
+    assert y.inplace_version == 0
+    saxpy(1, ONES, y)
+    assert y.inplace_version == 1
+
+
 def test_an_object_with_no_single_block_can_only_be_read(saxpy):
     chunks = pyarrow.chunked_array([ONES[:1], ONES[1:]])
     y = np.zeros(4, "float32")
