@@ -69,16 +69,27 @@ static int read_integer(tsp_nodes *out, PyObject *object, tspan_node *node) {
     return node->integer == -1 && PyErr_Occurred() ? -1 : 0;
 }
 
+static bool is_numpy_type(PyObject *object, const char *name) {
+    PyObject *type = tpy_find_loaded("numpy", name);
+    return type != NULL && PyType_Check(type) && PyObject_TypeCheck(object, (PyTypeObject *)type);
+}
+
+/* Python's number for one of NumPy's, and any other object itself. Borrowed. */
+static PyObject *plain_number(tsp_nodes *out, PyObject *object) {
+    const bool is_numpys = PyObject_CheckBuffer(object) && !PySequence_Check(object) &&
+                           (is_numpy_type(object, "number") || is_numpy_type(object, "bool_"));
+    return is_numpys ? keep(out, PyObject_CallMethod(object, "item", NULL)) : object;
+}
+
 /* Leaves the node's kind 0 if the object is not None, a number, a string or bytes. */
-static int read_value(tsp_nodes *out, PyObject *object, bool in_key, tspan_node *node) {
+static int read_value(tsp_nodes *out, PyObject *object, tspan_node *node) {
     *node = (tspan_node){0};
     if (object == Py_None) {
         node->kind = TSPAN_NODE_NONE;
     } else if (PyUnicode_Check(object)) {
         return read_text(object, TSPAN_NODE_STRING, node);
-    } else if (PyLong_Check(object) ||
-               (in_key && PyIndex_Check(object) && PyObject_CheckBuffer(object))) {
-        return read_integer(out, object, node); /* the second is NumPy's integer, as a key */
+    } else if (PyLong_Check(object)) {
+        return read_integer(out, object, node);
     } else if (PyBytes_Check(object)) {
         *node = (tspan_node){.kind = TSPAN_NODE_BYTES,
                              .integer = PyBytes_Size(object),
@@ -173,7 +184,8 @@ static int add_object(walker *walk, PyObject *object, bool in_key) {
         return add_mapping(walk, object);
     }
     tspan_node node;
-    if (read_value(out, object, in_key, &node) < 0) {
+    PyObject *value = plain_number(out, object);
+    if (value == NULL || read_value(out, value, &node) < 0) {
         return fail_at(out, out->count);
     }
     if (node.kind != 0) {
@@ -186,7 +198,7 @@ static int add_object(walker *walk, PyObject *object, bool in_key) {
     return add_tensor_or_record(walk, object);
 }
 
-/* Release 1.0 took a list of whatever it could import, which includes bytes and NumPy's floats. */
+/* Release 1.0 took a list of whatever it could import, which includes bytes and NumPy's numbers. */
 static int import_plain_list(tsp_nodes *out, const tspan_request *request) {
     const int64_t count = out->count - 1;
     if (out->nodes->kind == TSPAN_NODE_DICT || out->nodes->integer != count ||

@@ -32,7 +32,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     tsi_tree_read(bytes, (int64_t)in.left, nodes);
     check_nodes(nodes, count, tensor_count);
 
-    char *encoded = malloc(in.left);
+    char *encoded = malloc(size);
     char *end = encoded;
     for (int64_t index = 0; index < count; index++) {
         end = tsi_node_write(end, &nodes[index]);

@@ -69,6 +69,12 @@ def test_record_types_arrive_as_plain_ones(ends):
     assert list(tree) == ["images", "step"] and holds(tree["images"][1], 5)
 
 
+def test_numpys_numbers_arrive_as_pythons(ends):
+    numbers = [np.float32(0.5), np.uint64(1 << 63), np.True_, np.complex64(1j), np.float16(2)]
+    assert repr(through(ends, {"n": numbers})["n"]) == f"[0.5, {1 << 63}, True, 1j, 2.0]"
+    assert [tensor.dtype for tensor in through(ends, numbers)] == [n.dtype.name for n in numbers]
+
+
 def test_a_flat_list_or_tuple_arrives_as_a_list_of_tensors_even_with_bytes(ends):
     for kind in (list, tuple, Point._make):
         tree = through(ends, kind([b"\1\1", np.float64(2)]))

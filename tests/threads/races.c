@@ -1,6 +1,7 @@
 /* thread_tests NAME: several threads do one thing at once, to the same objects. Each race checks
  * its results, and ThreadSanitizer checks the rest. */
 #include <dlpack/dlpack.h>
+#include <poll.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -9,7 +10,7 @@
 
 #include "fake_cuda.h"
 #include "tensorspan_ffi.h"
-#include "tensorspan_share.h"
+#include "tensorspan_tree.h"
 
 enum { THREADS = 4, ROUNDS = 500 };
 
@@ -197,6 +198,50 @@ static void race_channels(int thread) {
     }
 }
 
+static void send_from_a_gpu(tspan_channel *channel, int thread) {
+    void *stream = fake_cuda_stream_create(0);
+    struct pollfd room = {.events = POLLOUT};
+    tspan_node node = {.kind = TSPAN_NODE_TENSOR};
+    OK(tspan_channel_room_fd(channel, &room.fd, &error));
+    OK(tspan_tensor_empty(
+        NULL, 0, TSPAN_INT8,
+        REQUEST(.device_type = TSPAN_CUDA, .stream = tspan_stream_from_cuda(stream)), &node.tensor,
+        &error));
+    for (int round = 0; round < ROUNDS / 5; round++) {
+        fake_cuda_fill(0, stream, DATA(node.tensor), round, 1);
+        CHECK(round % 4 || poll(&room, 1, -1) == 1);
+        OK(tspan_channel_send_tree(channel, &node, 1, &(char){(char)thread}, 1,
+                                   TSPAN_COPY_IF_NEEDED, round % 7 ? TSPAN_NON_BLOCKING : 0,
+                                   TSPAN_FOREVER, &error));
+    }
+    tspan_tensor_release(node.tensor);
+}
+
+/* Three threads queue GPU tensors on one end and poll it for room. Each one's arrive in order. */
+static void race_non_blocking(int thread) {
+    static tspan_channel *ends[2];
+    if (thread == 0) {
+        const tspan_channel_options options = {.size = sizeof options, .max_bytes = 32};
+        OK(tspan_channel_pair(&options, &ends[0], &ends[1], &error));
+    }
+    meet();
+    int next[THREADS] = {0};
+    for (int count = 0; thread == 0 && count < (THREADS - 1) * ROUNDS / 5; count++) {
+        tspan_message *message;
+        OK(tspan_channel_recv(ends[1], NULL, TSPAN_FOREVER, &message, &error));
+        const int sender = *(const unsigned char *)tspan_message_meta(message);
+        CHECK(*DATA(tspan_message_nodes(message)->tensor) == next[sender]++);
+        tspan_message_release(message);
+    }
+    if (thread > 0) {
+        send_from_a_gpu(ends[0], thread);
+    }
+    if (meet()) {
+        tspan_channel_close(ends[0]);
+        tspan_channel_close(ends[1]);
+    }
+}
+
 /* Calls are prepared on first use, and loans end on other threads than the host's. */
 static void race_ffi(int thread) {
     static tspan_ffi_queue *queue;
@@ -246,13 +291,10 @@ int main(int argc, char **argv) {
     static const struct {
         const char *name;
         void (*run)(int thread);
-    } races[] = {{"handover", race_handover},
-                 {"release", race_release},
-                 {"streams", race_streams},
-                 {"copies", race_copies},
-                 {"bridges", race_bridges},
-                 {"channels", race_channels},
-                 {"ffi", race_ffi}};
+    } races[] = {{"handover", race_handover},         {"release", race_release},
+                 {"streams", race_streams},           {"copies", race_copies},
+                 {"bridges", race_bridges},           {"channels", race_channels},
+                 {"non_blocking", race_non_blocking}, {"ffi", race_ffi}};
     for (size_t i = 0; argc == 2 && i < sizeof races / sizeof *races; i++) {
         chosen = strcmp(races[i].name, argv[1]) == 0 ? races[i].run : chosen;
     }
