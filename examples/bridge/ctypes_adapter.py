@@ -5,10 +5,10 @@ import platform
 from typing import Any
 
 import numpy as np
-from adapter import Adapter, Unsupported
+from tensorspan.conformance import Adapter, Unsupported
 
 
-class Ctypes(Adapter):  # type: ignore[misc]
+class Ctypes(Adapter):
     name = "ctypes"
     version = platform.python_version()
 

@@ -14,3 +14,5 @@ set_tests_properties(conformance.oldest PROPERTIES TIMEOUT 600
 
 tensorspan_add_pytest(conformance.fake_gpu test_fake_gpu.py)
 set_property(TEST conformance.fake_gpu APPEND PROPERTY ENVIRONMENT "${TENSORSPAN_FAKE_CUDA_ENV}")
+
+tensorspan_add_pytest(conformance.outsiders test_outsiders.py)

@@ -5,8 +5,7 @@ import json
 import re
 from pathlib import Path
 
-import capi
-import cases
+from tensorspan.conformance import capi, cases
 
 PAGE = Path(__file__).resolve().parents[2] / "docs" / "support.md"
 GPU_RECORD = Path(__file__).with_name("gpu_results.json")

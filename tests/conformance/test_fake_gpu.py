@@ -2,17 +2,17 @@
 
 import json
 
-import gpu
 import numpy as np
 import pytest
 import support
 import tensorspan as ts
-from adapter import aligned
-from cases import PLACES, Case, build
-from checks import Mismatch, check_busy_producer, check_cell, check_lifetime
-from frameworks import NumPy
-from protocols import Protocols
-from suite import Suite
+from tensorspan.conformance import gpu
+from tensorspan.conformance.adapter import aligned
+from tensorspan.conformance.cases import PLACES, Case, build
+from tensorspan.conformance.checks import Mismatch, check_busy_producer, check_cell, check_lifetime
+from tensorspan.conformance.frameworks import NumPy
+from tensorspan.conformance.protocols import Protocols
+from tensorspan.conformance.suite import Suite
 
 PLAIN = Case("cpu", "float32", "2 axes", "plain")
 

@@ -16,7 +16,8 @@ def source(tmp_path_factory):
 def test_c(tmp_path, source):
     prefix = run_quick_start(ROOT / "docs/c-api.md", tmp_path, source) / "tensorspan"
     built = {path.stem.removeprefix("tspan_bridge_") for path in prefix.glob("lib/tensorspan/*")}
-    assert built == {path.name for path in ROOT.glob("bridges/*/")}
+    assert {path.name for path in ROOT.glob("bridges/*/")} - built <= {"tvm_ffi"}
+    assert ("tvm_ffi" in built) != ("tvm-ffi" in (prefix / "missing.txt").read_text())
     assert run("git", "status", "--short", "--ignored", cwd=source) == ""
 
 

@@ -1,8 +1,6 @@
 """The libtorch bridge on a real GPU. Python's torch makes the work, in the same libtorch."""
 
 import ctypes
-import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,9 +10,8 @@ torch = pytest.importorskip("torch")
 if not torch.cuda.is_available():
     pytest.skip("needs a GPU that torch can use", allow_module_level=True)
 
-sys.path.append(str(Path(__file__).resolve().parents[1] / "conformance"))
-import capi  # noqa: E402
-from frameworks_native import Handle, LibTorch  # noqa: E402
+from tensorspan.conformance import capi  # noqa: E402
+from tensorspan.conformance.frameworks_native import Handle, LibTorch  # noqa: E402
 
 COUNT = 1024
 pytestmark = pytest.mark.usefixtures("no_release_is_left")

@@ -1,15 +1,11 @@
 """The libtorch bridge on tensors and in modes that torch's C shim cannot make."""
 
 import contextlib
-import sys
-from pathlib import Path
 
 import pytest
 import tensorspan as ts
 import torch
-
-sys.path.append(str(Path(__file__).resolve().parents[1] / "conformance"))
-from frameworks_native import LibTorch
+from tensorspan.conformance.frameworks_native import LibTorch
 
 libtorch = LibTorch()
 MODES = [contextlib.nullcontext, torch.no_grad, torch.inference_mode]

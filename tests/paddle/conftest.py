@@ -9,9 +9,9 @@ import paddle
 import pytest
 import tensorspan as ts
 
-sys.path += [str(Path(__file__).parents[1] / folder) for folder in ("conformance", "bridges")]
+sys.path.append(str(Path(__file__).parents[1] / "bridges"))
 
-import gpu
+from tensorspan.conformance import gpu
 
 if not gpu.driver():
     raise pytest.UsageError("these tests need a GPU, or the fake driver in LD_LIBRARY_PATH")

@@ -9,11 +9,11 @@ import contextlib
 import ctypes
 from ctypes import POINTER, PYFUNCTYPE, c_int, c_int32, c_int64, c_void_p, py_object
 
-import gpu
 import numpy as np
 import paddle
 from paddle.base import core
 from producers import DLTensor, Legacy, Versioned, int64s, new_capsule
+from tensorspan.conformance import gpu
 
 CPU, CUDA, PINNED = 1, 2, 3
 MEMORY_TYPE, DEVICE_ORDINAL, HOST_MEMORY = 2, 9, 1  # from cuda.h

@@ -1,9 +1,9 @@
 """The conformance suite, with Paddle's tensors on the CPU, the GPU and in pinned memory."""
 
-from cases import PLACES
-from frameworks import NumPy, Paddle
-from protocols import Protocols
-from suite import Suite
+from tensorspan.conformance.cases import PLACES
+from tensorspan.conformance.frameworks import NumPy, Paddle
+from tensorspan.conformance.protocols import Protocols
+from tensorspan.conformance.suite import Suite
 
 
 def test_every_place_passes():

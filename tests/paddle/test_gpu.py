@@ -5,13 +5,13 @@ import itertools
 import sys
 import weakref
 
-import gpu
 import numpy as np
 import paddle
 import pytest
 import tensorspan as ts
 from numpy.testing import assert_array_equal
 from producers import run_script
+from tensorspan.conformance import gpu
 from work import current_stream, is_paddles_own, place_of, read_late, upload, write_late
 
 VALUES = np.arange(1, 25, dtype=np.float32).reshape(6, 4)
@@ -282,7 +282,7 @@ def test_cuda_means_paddles_current_gpu():
 def test_a_rocm_build_is_refused_by_name():
     run_script("""
         import sys
-        sys.path += ["../paddle", "../conformance"]
+        sys.path += ["../paddle"]
         import numpy as np, paddle, pytest, relabel, tensorspan as ts
 
         relabel.install()

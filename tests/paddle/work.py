@@ -1,8 +1,8 @@
 """Paddle's GPU memory, and work on its current stream, on a card or on the fake driver."""
 
-import gpu
 import numpy as np
 import paddle
+from tensorspan.conformance import gpu
 
 sources = []  # queued copies read these
 

@@ -58,6 +58,11 @@ def test_the_wheel_runs_on_glibc_2_17(dist, tmp_path):
     assert run(python, HERE / "old_glibc.py", cwd=tmp_path, **variables) == "glibc 2.17\n"
 
 
+def test_the_conformance_suite_runs_from_the_package(installed):
+    command = ("-m", "tensorspan.conformance", "--frameworks", "numpy", "--places", "cpu")
+    assert "passed and 0 failed" in installed.run(*command)
+
+
 def test_a_kernel_library_shares_the_package_s_core(installed, tmp_path):
     flags = shlex.split(installed.run("-m", "tensorspan", "--cflags", "--libs"))
     headers = installed.run("-c", "import sysconfig; print(end=sysconfig.get_path('include'))")

@@ -4,17 +4,20 @@ Its tensors go out by an array interface and come back by DLPack. They need only
 this adapter has every place, and takes the suite's GPU paths on the fake driver too.
 """
 
+# mypy: disable-error-code="import-not-found, import-untyped, no-any-return"
+
 import contextlib
 import ctypes
 import functools
+from collections.abc import Iterator
 from ctypes import POINTER, c_char_p, c_int32, c_int64, c_uint32, c_uint64, c_void_p, py_object
 from dataclasses import dataclass, replace
+from typing import Any
 
-import capi
-import cases
-import gpu
 import numpy as np
-from adapter import Adapter, Unsupported, gather, is_builtin, numpy_type
+
+from . import capi, cases, gpu
+from .adapter import Adapter, Axes, DType, Unsupported, Values, gather, is_builtin, numpy_type
 
 capsule_pointer = ctypes.PYFUNCTYPE(c_void_p, py_object, c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
@@ -35,15 +38,15 @@ class ManagedTensorVersioned(ctypes.Structure):
 @dataclass
 class Array:
     address: int
-    shape: tuple
-    strides: tuple
+    shape: Axes
+    strides: Axes
     dtype: np.dtype
     on_gpu: bool
     owner: object
     readonly: bool = False
     stream: int | None = None
 
-    def __post_init__(self):
+    def __post_init__(self) -> None:
         interface = {
             "version": 3,
             "data": (self.address, self.readonly),
@@ -58,7 +61,7 @@ class Array:
 
 
 @functools.cache
-def numpy_type_of(code):
+def numpy_type_of(code: int) -> DType:
     return numpy_type(next(name for name in cases.TYPES if capi.type_code(name) == code))
 
 
@@ -66,13 +69,13 @@ class Protocols(Adapter):
     name = "python"
     version = "DLPack 1, CAI 3"
 
-    def __init__(self):
+    def __init__(self) -> None:
         self.stream = None
         if gpu.driver():
             self.places = cases.PLACES
             self.arenas = {place: gpu.Arena(place) for place in self.places if place != "cpu"}
 
-    def make(self, values, place):
+    def make(self, values: Values, place: str) -> Any:
         if not is_builtin(values.dtype) or (place in ("pinned", "managed") and not values.size):
             raise Unsupported
         address = values.ctypes.data if values.size else 0
@@ -81,7 +84,7 @@ class Protocols(Adapter):
             gpu.copy(address, values.ctypes.data, values.nbytes)
         return Array(address, values.shape, values.strides, values.dtype, place != "cpu", values)
 
-    def unpack(self, tensor):
+    def unpack(self, tensor: Any) -> Array:
         """An Array as it is; anything else as its DLPack capsule describes it."""
         if isinstance(tensor, Array):
             return tensor
@@ -93,19 +96,19 @@ class Protocols(Adapter):
         shape = tuple(seen.shape[: seen.ndim])
         return Array(seen.data + seen.byte_offset, shape, strides, dtype, on_gpu, capsule)
 
-    def read(self, tensor):
+    def read(self, tensor: Any) -> Values:
         array = self.unpack(tensor)
         fetch = gpu.fetch_on(self.stream) if array.on_gpu else ctypes.string_at
         values = gather(array.address, array.shape, array.strides, array.dtype, fetch)
         return values if values.dtype.isnative else values.astype(values.dtype.newbyteorder())
 
-    def address(self, tensor):
+    def address(self, tensor: Any) -> int:
         return self.unpack(tensor).address
 
-    def restride(self, flat, shape, strides, offset):
+    def restride(self, flat: Any, shape: Axes, strides: Axes, offset: int) -> Any:
         return replace(flat, address=flat.address + offset, shape=shape, strides=strides)
 
-    def mark(self, tensor, flag):
+    def mark(self, tensor: Any, flag: str) -> Any:
         if flag == "byte-swapped":
             return replace(tensor, dtype=tensor.dtype.newbyteorder())
         if flag != "read-only":
@@ -113,7 +116,7 @@ class Protocols(Adapter):
         return replace(tensor, readonly=True)
 
     @contextlib.contextmanager
-    def side_stream(self):
+    def side_stream(self) -> Iterator[None]:
         self.stream = gpu.new_stream()
         try:
             yield
@@ -121,7 +124,7 @@ class Protocols(Adapter):
             self.stream = None
 
     @contextlib.contextmanager
-    def busy(self, values):
+    def busy(self, values: Values) -> Iterator[Any]:
         filled, tensor = self.make(values, "cuda"), self.make(np.zeros_like(values), "cuda")
         stream = gpu.new_stream()
         gpu.copy_late(tensor.address, filled.address, values.nbytes, stream)

@@ -1,27 +1,37 @@
 """The checks: one for each cell, and a few for each bridge and each pair on the GPU."""
 
+# mypy: disable-error-code="import-not-found, import-untyped, no-any-return"
+
 import concurrent.futures
 import gc
 import re
 import weakref
+from collections.abc import Callable
+from typing import Any
 
-import capi
-import declared
 import numpy as np
+
 import tensorspan as ts
-from adapter import Unsupported, aligned, type_name
+
+from . import capi, declared
+from .adapter import Adapter, Unsupported, Values, aligned, type_name
+from .cases import Sample
+
+COMPUTED_ITEMS = 4096
+COMPUTED_TYPES = ("float32", "float64", "int32", "uint8")
+COMPUTED_OFFSETS = (256, 128, 64, 32, 16, 8, 4, 1)
 
 
 class Mismatch(Exception):
     pass
 
 
-def require(condition, message):
+def require(condition: object, message: str) -> None:
     if not condition:
         raise Mismatch(message)
 
 
-def require_values(adapter, tensor, expected):
+def require_values(adapter: Adapter, tensor: Any, expected: Values) -> None:
     seen = adapter.read(tensor)
     if (seen.shape, seen.dtype, seen.tobytes()) != (
         expected.shape,
@@ -34,7 +44,7 @@ def require_values(adapter, tensor, expected):
         )
 
 
-def require_refusal(action, reasons):
+def require_refusal(action: Callable[[], object], reasons: list[str]) -> None:
     try:
         action()
     except BufferError as error:
@@ -44,20 +54,20 @@ def require_refusal(action, reasons):
         raise Mismatch(f"not refused, in spite of {reasons}")
 
 
-def require_result(target, result, sample, *, is_shared):
+def require_result(target: Adapter, result: Any, sample: Sample, *, is_shared: bool) -> None:
     require_values(target, result, sample.expected)
     if sample.address:
         at_source = target.address(result) == sample.address
         require(at_source == is_shared, "a hidden copy" if is_shared else "shared, not copied")
 
 
-def check_cell(source, target, sample):
+def check_cell(source: Adapter, target: Adapter, sample: Sample) -> str:
     """Hands one tensor over in every way, and says "shared", "copied" or "refused"."""
     if declared.seen_at(target.name, sample.case.place) == "cuda" and "cuda" not in target.places:
         raise Unsupported  # this build of the framework has no CUDA
     detach = sample.case.flag == "needs gradients"
 
-    def hand_over(detach=detach, **options):
+    def hand_over(detach: bool = detach, **options: Any) -> Any:
         return target.receive(source.offer(sample.tensor, detach), detach=detach, **options)
 
     if detach:
@@ -82,14 +92,14 @@ def check_cell(source, target, sample):
     return "shared"
 
 
-def probe_values(adapter):
+def probe_values(adapter: Adapter) -> Values:
     """A few items of the first ordinary type that the bridge takes."""
     names = ("float32", "float64", "int32", "uint8")
     dtype = next(name for name in names if capi.takes_type(adapter.name, name))
     return aligned(np.arange(1, 7, dtype=dtype))
 
 
-def is_released(reference):
+def is_released(reference: Callable[[], object]) -> bool:
     for _ in range(3):
         ts.collect(wait=True)
         if reference() is None:
@@ -101,13 +111,15 @@ def is_released(reference):
 class OnGpu:
     """Owns GPU memory, and can be watched with a weak reference."""
 
-    def __init__(self, values):
+    def __init__(self, values: Values) -> None:
         self.memory = ts.copy(values, "cuda")
         self.__cuda_array_interface__ = self.memory.__cuda_array_interface__
 
 
-def check_lifetime(adapter):
+def check_lifetime(adapter: Adapter) -> None:
     """An export keeps its owner, an import keeps the export, and then both let go."""
+    if adapter.always_copies:
+        raise Unsupported
     values = probe_values(adapter)
     owner = aligned(values) if capi.takes_place(adapter.name, "cpu") else OnGpu(values)
     reference = weakref.ref(owner)
@@ -123,7 +135,7 @@ def check_lifetime(adapter):
     require(is_released(reference), "the owner is never released")
 
 
-def check_recognition(adapter):
+def check_recognition(adapter: Adapter) -> None:
     """The bridge claims its own objects, and no others."""
     if capi.table(adapter.name).kind != b"PyObject":
         raise Unsupported
@@ -137,8 +149,10 @@ def check_recognition(adapter):
         raise Mismatch(f"imported {stranger!r}")
 
 
-def check_allocation(adapter):
+def check_allocation(adapter: Adapter) -> None:
     """Memory from tspan_bridge_empty can be filled and given to the framework."""
+    if adapter.always_copies:
+        raise Unsupported
     values = probe_values(adapter)
     output = capi.as_python(capi.allocate(adapter.name, values.shape, values.dtype.name))
     ts.copy(values, out=output)
@@ -150,7 +164,26 @@ def check_allocation(adapter):
 BRIDGE_CHECKS = (check_recognition, check_lifetime, check_allocation)
 
 
-def check_busy_producer(source, target):
+def check_computation(maker: Adapter, target: Adapter, place: str, dtype: str, offset: int) -> None:
+    """The framework's kernels cope with whatever its bridge lets through.
+
+    Reading a few items back proves little: a kernel loads whole vectors, and may assume that they
+    are aligned. The first item is `offset` bytes past a multiple of 256.
+    """
+    if not capi.takes_type(target.name, dtype) or offset < np.dtype(dtype).itemsize:
+        raise Unsupported
+    base = aligned((np.arange(COMPUTED_ITEMS + 256) % 11).astype(dtype))
+    values = base[offset // base.itemsize :][:COMPUTED_ITEMS]
+    try:
+        target.square(target.make(aligned(values), place))
+    except Exception:  # it has no such kernel, even for a tensor of its own
+        raise Unsupported from None
+    source = maker.restride(maker.make(base, place), values.shape, values.strides, offset)
+    result = target.square(target.receive(source, copy=None))
+    require(np.array_equal(result, values * values), f"{target.name} computes {result[:6]}")
+
+
+def check_busy_producer(source: Adapter, target: Adapter) -> None:
     """The consumer, on a stream of its own, sees what the producer has only queued."""
     for turn in range(5):
         values = np.arange(turn + 1, turn + 4097, dtype=np.float32)

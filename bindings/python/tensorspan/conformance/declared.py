@@ -3,13 +3,16 @@
 Each reason is a pattern that the refusal's message has to match.
 """
 
-import capi
-from adapter import numpy_type
+from collections.abc import Iterable, Iterator
+
+from . import capi
+from .adapter import Adapter, numpy_type
+from .cases import Sample
 
 ENCODINGS = {"byte-swapped": "byte order", "conjugated": "conjugate", "negated": "negative bit"}
 
 
-def final_reasons(target, sample):
+def final_reasons(target: Adapter, sample: Sample) -> Iterator[str]:
     """Why not even a copy would do."""
     dtype, shape = sample.case.dtype, sample.expected.shape
     if not capi.takes_type(target.name, dtype):
@@ -20,13 +23,13 @@ def final_reasons(target, sample):
         yield pattern
 
 
-def seen_at(name, place):
+def seen_at(name: str, place: str) -> str | None:
     """Where the framework uses memory of this kind without a copy; None if it cannot."""
     stand_ins = {"pinned": ("cpu",), "managed": ("cuda", "cpu")}.get(place, ())
     return next((seen for seen in (place, *stand_ins) if capi.takes_place(name, seen)), None)
 
 
-def fills(axes, item_size):
+def fills(axes: Iterable[tuple[int, int]], item_size: int) -> bool:
     """Whether (stride, extent) pairs, the fastest first, leave no gap and repeat nothing."""
     step = item_size
     for stride, extent in axes:
@@ -36,11 +39,13 @@ def fills(axes, item_size):
     return True
 
 
-def layout_reasons(needs, sample):
+def layout_reasons(needs: int, sample: Sample) -> Iterator[str]:
     item_size = sample.expected.itemsize
     axes = [axis for axis in zip(sample.strides, sample.expected.shape, strict=True) if axis[1] > 1]
     if needs & capi.NEED_ROW_MAJOR and not fills(reversed(axes), item_size):
         yield "row-major|stride"
+    if needs & capi.NEED_COLUMN_MAJOR and not fills(axes, item_size):
+        yield "column-major|stride"
     if needs & capi.NEED_DENSE and not fills(sorted(axes), item_size):
         yield "dense|stride"
     for axis, stride in enumerate(sample.strides):
@@ -54,10 +59,12 @@ def layout_reasons(needs, sample):
         yield "aligned"
 
 
-def copy_reasons(target, sample, ignore_readonly=False):
+def copy_reasons(target: Adapter, sample: Sample, ignore_readonly: bool = False) -> Iterator[str]:
     """Why the memory cannot be shared, though a copy would do."""
     table = capi.table(target.name)
     seen = seen_at(target.name, sample.case.place)
+    if target.always_copies:
+        yield "copies whatever"
     if seen is None:
         yield "device"
     if sample.case.flag in ENCODINGS:

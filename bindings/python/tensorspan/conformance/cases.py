@@ -1,12 +1,26 @@
 """The suite's axes: types, layouts and flags."""
 
+# mypy: disable-error-code="import-not-found, import-untyped, no-any-return"
+
 import functools
 import itertools
 import math
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
-from adapter import Unsupported, aligned, as_bytes, is_builtin, numpy_type
+
+from .adapter import (
+    Adapter,
+    Axes,
+    DType,
+    Unsupported,
+    Values,
+    aligned,
+    as_bytes,
+    is_builtin,
+    numpy_type,
+)
 
 PLACES = ("cpu", "pinned", "managed", "cuda")
 
@@ -26,8 +40,8 @@ BASE_ITEMS = 256
 class Layout(NamedTuple):
     """Strides and offset count items, and `skew` adds bytes to each. No strides: as made."""
 
-    shape: tuple
-    strides: tuple | None = None
+    shape: Axes
+    strides: Axes | None = None
     offset: int = 0
     stride_skew: int = 0
     offset_skew: int = 0
@@ -71,13 +85,13 @@ class Sample(NamedTuple):
     case: Case
     tensor: object
     expected: np.ndarray
-    strides: tuple
+    strides: Axes
     address: int  # 0 if empty
     readonly: bool
 
 
 @functools.cache
-def base_values(name):
+def base_values(name: str) -> Values:
     """Integers use all their bits, so that narrowing shows. No float is a NaN."""
     random = np.random.default_rng(TYPES.index(name))
     dtype = numpy_type(name)
@@ -89,7 +103,7 @@ def base_values(name):
     return (real + 1j * imaginary if dtype.kind == "c" else real).astype(dtype)
 
 
-def lay_out(adapter, case):
+def lay_out(adapter: Adapter, case: Case) -> tuple[Any, Values]:
     """The tensor, and a NumPy twin with the same strides."""
     layout = LAYOUTS[case.layout]
     base = base_values(case.dtype)
@@ -106,7 +120,7 @@ def lay_out(adapter, case):
     return tensor, np.ndarray(layout.shape, base.dtype, as_bytes(base), offset, strides)
 
 
-def has_meaning(flag, dtype):
+def has_meaning(flag: str, dtype: DType) -> bool:
     kinds = {"byte-swapped": "iufc", "conjugated": "c", "negated": "ifc", "needs gradients": "fc"}
     if flag not in kinds:
         return True
@@ -114,7 +128,7 @@ def has_meaning(flag, dtype):
     return is_builtin(dtype) and dtype.kind in kinds[flag] and is_wide_enough
 
 
-def build(adapter, case):
+def build(adapter: Adapter, case: Case) -> Sample:
     if not has_meaning(case.flag, numpy_type(case.dtype)):
         raise Unsupported
     if case.flag in ("conjugated", "negated") and "between items" in case.layout:
@@ -129,5 +143,5 @@ def build(adapter, case):
     return Sample(case, tensor, expected, twin.strides, address, readonly)
 
 
-def cases_at(place):
+def cases_at(place: str) -> Iterator[Case]:
     return (Case(place, *rest) for rest in itertools.product(TYPES, LAYOUTS, FLAGS))
