@@ -1,18 +1,7 @@
 """One fixture a framework. A missing one is skipped, but fails in CI."""
 
-import importlib
-import os
-
 import pytest
-
-
-def require(name):
-    try:
-        return importlib.import_module(name)
-    except ImportError:
-        if os.environ.get("CI") == "true":
-            raise
-        pytest.skip(f"{name} is not installed")
+from producers import require
 
 
 @pytest.fixture(scope="session")

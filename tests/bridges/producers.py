@@ -1,6 +1,8 @@
 """Hand-made producers of each protocol, which can describe anything and count their releases."""
 
 import ctypes
+import importlib
+import os
 import subprocess
 import sys
 import textwrap
@@ -8,6 +10,7 @@ import weakref
 from pathlib import Path
 
 import numpy as np
+import pytest
 import tensorspan  # noqa: F401 (loads the core)
 
 DELETER = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
@@ -121,6 +124,15 @@ def watched(count=16, dtype=np.float32):
     array = aligned(np.arange(count), dtype)
     reference = weakref.ref(array.base)
     return array, lambda: reference() is not None
+
+
+def require(name):
+    try:
+        return importlib.import_module(name)
+    except ImportError:
+        if os.environ.get("CI") == "true":
+            raise
+        pytest.skip(f"{name} is not installed")
 
 
 def run_script(source):

@@ -14,8 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pytest
 import tensorspan as ts
-from conftest import require
-from producers import HostArray, Managed, aligned
+from producers import HostArray, Managed, aligned, require
 from test_streams import fake  # noqa: F401 (skips this module without the fake driver)
 
 torch, jax, tf, warp, pandas, pa, pc = map(

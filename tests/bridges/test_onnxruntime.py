@@ -3,8 +3,7 @@
 import numpy as np
 import pytest
 import tensorspan as ts
-from conftest import require
-from producers import watched
+from producers import require, watched
 
 
 def session_of(onnxruntime, operator, output_type):
