@@ -1,28 +1,24 @@
 /* What tensorspan._pickling needs from C. */
 #include "binding.h"
 
-/* Takes the reference to `source`, which is row-major and on the host, on failure too. */
-static PyObject *relabel(tspan_tensor *source, tspan_buffer layout) {
-    const tspan_info *info = tspan_tensor_info(source);
-    const tspan_owner owner = {.size = sizeof owner,
-                               .flags = info->flags & TSPAN_READONLY,
-                               .context = source,
-                               .release = tpy_release_tensor};
-    layout.data = info->data;
-    tspan_tensor *tensor;
+/* A view of all the bytes of `source`, which is row-major. */
+static PyObject *relabel(tspan_tensor *source, const tspan_buffer *layout) {
+    const int64_t nbytes = tspan_tensor_info(source)->nbytes;
+    uint64_t needed = (uint64_t)tspan_dtype_size(layout->dtype); /* the core refuses an overflow */
+    for (int32_t axis = 0; axis < layout->ndim; axis++) {
+        needed *= (uint64_t)layout->shape[axis];
+    }
+    if (needed != (uint64_t)nbytes) {
+        return PyErr_Format(PyExc_ValueError,
+                            "the shape and type need %lld bytes, and there are %lld",
+                            (long long)needed, (long long)nbytes);
+    }
+    tspan_tensor *view;
     tspan_error error;
-    if (tspan_tensor_from_buffer(&layout, &owner, &tensor, &error) != TSPAN_OK) {
-        tsp_release(source);
-        return tsp_raise(&error);
-    }
-    int64_t nbytes = tspan_tensor_info(tensor)->nbytes;
-    if (nbytes != info->nbytes) {
-        PyErr_Format(PyExc_ValueError, "the shape and type need %lld bytes, and there are %lld",
-                     (long long)nbytes, (long long)info->nbytes);
-        tsp_release(tensor);
-        return NULL;
-    }
-    return tsp_tensor_wrap(tensor);
+    return tspan_tensor_as_strided(source, layout->shape, layout->ndim, layout->dtype, NULL, 0, 0,
+                                   &view, &error) == TSPAN_OK
+               ? tsp_tensor_wrap(view)
+               : tsp_raise(&error);
 }
 
 static PyObject *function_reinterpret(PyObject *Py_UNUSED(module), PyObject *args) {
@@ -41,7 +37,9 @@ static PyObject *function_reinterpret(PyObject *Py_UNUSED(module), PyObject *arg
     request.alignment = (int32_t)(sizes & -sizes);
     request.device_type = TSPAN_CPU;
     tspan_tensor *source = tsp_import(object, &request);
-    return source != NULL ? relabel(source, layout) : NULL;
+    PyObject *result = source != NULL ? relabel(source, &layout) : NULL;
+    tsp_release(source);
+    return result;
 }
 
 PyObject *tsp_tensor_reduce(PyObject *self, PyObject *protocol) {
