@@ -42,17 +42,14 @@ static void source_release(void *context) {
     tpy_release_with(source_free, context);
 }
 
-static void bump_version(PyObject *tensor) {
-    Py_XDECREF(tpy_call_method(tensor, "_bump_inplace_version"));
-    PyErr_Clear();
+static int32_t bump_version(void *context) {
+    bool ignored;
+    return tpy_take_bool(tpy_call_method(((source *)context)->alias, "_bump_inplace_version"),
+                         &ignored);
 }
 
 static void source_written(void *context) {
-    PyGILState_STATE gil;
-    if (tpy_enter_to_release(&gil)) {
-        TPY_WITH_EXCEPTION_ASIDE(bump_version(((source *)context)->alias));
-        tpy_leave_release(gil);
-    }
+    tpy_notify(bump_version, context);
 }
 
 /* detach() crashes in static mode, where the tensor itself has to do. */
@@ -125,7 +122,7 @@ static int32_t hold_memory(PyObject *object, PyObject *dense, source *self, DLTe
         *description = versioned->dl_tensor;
         return TSPAN_OK;
     }
-    PyErr_Clear(); /* the slower route fails for the same cause, and can name it */
+    SUPPORT_TRY(tpy_clear_error()); /* the slower route fails for the same cause, and can name it */
     bool has_memory;
     SUPPORT_TRY(tpy_take_bool(tpy_call_method(dense, "_is_initialized"), &has_memory));
     if (!has_memory) {

@@ -3,16 +3,6 @@
 #include "loans.h"
 #include "lod.h"
 
-static bool is_instance(PyObject *object, const char *module, const char *name) {
-    PyObject *type = tpy_find_loaded(module, name);
-    return type && PyType_Check(type) && PyObject_TypeCheck(object, (PyTypeObject *)type);
-}
-
-static int32_t recognise(void *object) {
-    return is_instance(object, "paddle", "Tensor") ||
-           is_instance(object, "paddle.base.libpaddle", "DenseTensor");
-}
-
 static int32_t load(tspan_error *error) {
     (void)error;
     SUPPORT_TRY(paddle_load());
@@ -144,13 +134,16 @@ static const tpy_bridge BRIDGE = {
                      TSPAN_NEED_ITEM_ALIGNED,
             .max_ndim = PADDLE_MAX_NDIM,
             .dtypes = DTYPES,
-            .recognise = recognise,
             .import_object = paddle_import,
             .check = check,
             .export_tensor = export_tensor,
             .allocate = allocate,
             .current_stream = current_stream,
         },
+    .class_module = "paddle",
+    .class_name = "Tensor",
+    .second_class_module = "paddle.base.libpaddle",
+    .second_class_name = "DenseTensor",
     .load = load,
     .is_plain = is_plain,
 };
