@@ -7,6 +7,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#define EM_CUDA 190
+
 #define MFD_CLOEXEC 0x1U
 #define MFD_ALLOW_SEALING 0x2U
 

@@ -99,6 +99,8 @@ def test_an_import_holds_the_object_and_passes_writes_on():
 
     box, _ = framework()
     saved = torch.ones(3)
+    ts.copy(torch.zeros(3), out=box(saved))
+    assert saved._version == 1
     with pytest.raises(BufferError, match="detach"):
         ts.view(box(saved.requires_grad_()))
     assert ts.view(box(saved), detach=True).data_ptr == saved.data_ptr()
