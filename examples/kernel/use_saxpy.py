@@ -13,7 +13,7 @@ import tensorspan as ts
 SIGNATURE = "void(dim n, f32 a, array<f32, n> x, mut array<f32, n> y)"
 
 
-def show(saxpy, device, frameworks, **launch):
+def show(saxpy: ts.Function, device: str, frameworks: list[str], **launch: int) -> None:
     """Each framework that is installed gives an x, and adds 2 * x to the y of the first."""
     names = [name for name in frameworks if importlib.util.find_spec(name)]
     y = ts.to(np.zeros(3, "float32"), names[0], device=device)

@@ -219,6 +219,7 @@ def test_other_threads_run_during_a_call(functions):
 
 def test_a_function_can_be_pickled_and_printed(scale):
     assert pickle.loads(pickle.dumps(scale))(2, ONES).tolist() == [2] * 4
+    assert isinstance(scale, ts.Function)
     assert repr(scale).startswith("<tensorspan function scale: void(dim<i32> n")
     assert scale.__call__(3, ONES).tolist() == [3] * 4
 

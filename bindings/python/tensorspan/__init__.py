@@ -30,8 +30,19 @@ from ._native import (
 )
 
 if TYPE_CHECKING:
-    from ._library import Library
+    from ._library import Function as Function
+    from ._library import Library as Library
     from ._prefetch import Prefetcher
+else:
+
+    def __getattr__(name: str) -> Any:
+        """The classes behind load(), for annotations. They are not in __all__: they need libffi."""
+        if name not in ("Function", "Library"):
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from . import _library
+
+        return getattr(_library, name)
+
 
 __all__ = [
     "Channel",

@@ -86,6 +86,18 @@ def test_a_kernel_can_be_pickled(scale):
     assert download(pickle.loads(pickle.dumps(scale))(2, upload([4]), grid=1, block=1)) == [8]
 
 
+def test_a_graph_passes_on_a_dynamic_grid(saxpy):
+    """The frameworks here have no GPU, so the launch gets as far as its check of the device."""
+    import torch
+
+    def step(x):
+        saxpy(2, x + 1, x, grid=(x.numel() + 255) // 256, block=(256, 1))
+
+    compiled = torch.compile(step, fullgraph=True, backend="aot_eager", dynamic=True)
+    with pytest.raises(ValueError, match=r"\(x\) is on the device cpu"):
+        compiled(torch.ones(300))
+
+
 def test_mistakes_are_named(saxpy, samples, signatures):
     x, host = upload([1]), np.ones(1, "float32")
     with pytest.raises(TypeError, match="needs grid= and block="):
