@@ -34,11 +34,15 @@ TSPAN_API int32_t tspan_batch_export(tspan_bridge *bridge, tspan_tensor *const *
                                      int64_t *failed, tspan_error *error);
 
 /* tspan_tensor_copy_into for each pair, as if every source were read before any destination is
- * written. The two counts must be equal. `flags` may have these:
+ * written. Where destinations overlap, the later pair wins. The two counts must be equal. Running
+ * out of GPU or pinned memory may leave earlier pairs written. `flags` may have these:
  *
  * TSPAN_CONVERT       A pair's types may differ. An integer that does not fit is TSPAN_INVALID.
- * TSPAN_NON_BLOCKING  A copy to a GPU or to pinned memory is only queued, and keeps both sides
- *                     alive until it ends. Ordinary CPU memory has been read on return. */
+ *                     Where one might not, the call blocks for the source's stream to check.
+ * TSPAN_NON_BLOCKING  A copy to a GPU, or from one to pinned memory, is only queued, and keeps both
+ *                     sides alive until it ends. Ordinary CPU memory has been read on return. Later
+ *                     calls are ordered after it; before the CPU itself touches a pinned side,
+ *                     require that with TSPAN_STREAM_HOST. */
 TSPAN_API int32_t tspan_batch_copy_into(tspan_tensor *const *sources, int64_t source_count,
                                         tspan_tensor *const *destinations,
                                         int64_t destination_count, uint32_t flags,

@@ -9,6 +9,7 @@
 #include "stream/order.h"
 #include "tensor/dtype.h"
 #include "tensor/pending.h"
+#include "tensor/release.h"
 #include "tensorspan_batch.h"
 
 static int32_t check_types(tspan_dtype from, tspan_dtype to, uint32_t flags, tspan_error *error) {
@@ -136,6 +137,9 @@ static int32_t copy_pairs(const pairs *given, tsi_copy_batch *batch, tspan_error
         return TSPAN_OK;
     }
     batch->non_blocking = (given->flags & TSPAN_NON_BLOCKING) && given->stream != TSPAN_STREAM_HOST;
+    if (batch->non_blocking) { /* a loop of these calls must free what the earlier ones held */
+        tsi_collect_some();
+    }
     const int32_t status = tsi_copy_run_batch(batch, error);
     if (status == TSPAN_OK || status == TSPAN_DRIVER ||
         (status == TSPAN_NO_MEMORY && batch->count > 1)) {

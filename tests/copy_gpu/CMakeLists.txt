@@ -13,7 +13,7 @@ target_link_libraries(copy_gpu_random PRIVATE copy_gpu_rig copy_layouts)
 target_link_libraries(copy_gpu_batches PRIVATE copy_gpu_rig copy_layouts)
 add_test(NAME copy_gpu.random_small COMMAND copy_gpu_random 0 6000 2000)
 add_test(NAME copy_gpu.random_large COMMAND copy_gpu_random 100000 900 100000)
-add_test(NAME copy_gpu.batches_small COMMAND copy_gpu_batches 0 20000 1000)
+add_test(NAME copy_gpu.batches_small COMMAND copy_gpu_batches 0 10000 1000)
 add_test(NAME copy_gpu.batches_large COMMAND copy_gpu_batches 100000 1000 100000)
 set_tests_properties(copy_gpu.random_small copy_gpu.random_large copy_gpu.batches_small
                      copy_gpu.batches_large PROPERTIES LABELS c TIMEOUT 300

@@ -82,6 +82,17 @@ Test(non_blocking, a_large_upload_pins_its_own_size_only_behind_other_work) {
     free_grids(&source, &destination);
 }
 
+Test(non_blocking, a_loop_of_uploads_reuses_its_block) {
+    grid source = grid_make(CPU, BY_ROWS, ROWS, COLUMNS);
+    grid destination = grid_make(GPU(0), BY_ROWS, ROWS, COLUMNS);
+    for (int i = 0; i < 20; i++) {
+        start_copy(source.tensor, destination.tensor);
+        grid_finish(&destination);
+    }
+    cr_assert_eq(fake_cuda_count("cuMemHostAlloc"), 1);
+    free_grids(&source, &destination);
+}
+
 static void check_held(place where, int32_t label, bool is_source) {
     grid gpu = grid_make(GPU(0), BY_ROWS, ROWS, COLUMNS);
     grid other = grid_make(where, BY_ROWS, ROWS, COLUMNS);

@@ -180,6 +180,17 @@ static void run_every_pair(int64_t most_items) {
     }
 }
 
+/* Large enough for each thread to take several rounds: of images, of a row, and of neither. */
+static void run_images(void) {
+    const int64_t shapes[][3] = {{4, 2, (1 << 19) + 1}, {1, 3, 1 << 21}, {1, 2, (1 << 21) + 2}};
+    for (size_t i = 0; i < sizeof shapes / sizeof *shapes; i++) {
+        layout_case copy = {.dtype = TSPAN_UINT8, .converted = TSPAN_FLOAT16, .item_size = 1};
+        make_regular(&copy, shapes[i], true);
+        trial_begin(&trials[0], &copy, 0);
+        run_trials(1, 0, TSPAN_STREAM_UNSPECIFIED, -1);
+    }
+}
+
 int main(int argc, char **argv) {
     const rig_plan plan = rig_start(argc, argv);
     for (uint64_t seed = plan.first, done = 0; done < plan.cases; seed++) {
@@ -188,6 +199,7 @@ int main(int argc, char **argv) {
     if (plan.first == 0) {
         run_every_pair(plan.most_items);
         run_16_bit_floats();
+        run_images();
         run_dense(TSPAN_INT16, TSPAN_INT8, (1 << 20) + 77, NULL); /* folded, with a remainder */
     }
     rig_finish(plan);

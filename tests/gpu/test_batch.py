@@ -144,6 +144,14 @@ def test_a_download_is_awaited_by_whoever_takes_it(framework):
         assert (ts.to(result, "numpy") == 2).all()
 
 
+def test_a_kernel_reaches_a_large_pinned_block_of_ours():
+    pinned = np.asarray(ts.empty((2048, 2048), "float32", "pinned"))
+    pinned[:] = 0
+    ts.copy(torch.ones(2048, 1024, device="cuda"), out=pinned[:, ::2], non_blocking=True)
+    result = ts.to(pinned[::2, 2:], "torch", device="cuda", non_blocking=True)
+    assert (result.cpu().numpy() == [1, 0] * 1023).all()
+
+
 def test_registered_memory_is_written_without_blocking():
     array = np.zeros((1024, 1024), np.float32)
     runtime = torch.cuda.cudart()

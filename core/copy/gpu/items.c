@@ -11,7 +11,7 @@ _Static_assert(sizeof(tsi_many) <= 4096, "the arguments of a launch are limited"
 /* A copy of more items keeps the GPU busy for longer than its own launch would take. */
 enum { MOST_SMALL_ITEMS = 1 << 18 };
 
-enum { MOST_STEPS = 8 };
+enum { MOST_STEPS = 8, MOST_ROUNDS = 4, LEAST_THREADS_FOR_ROUNDS = 1 << 19 };
 
 /* ---- Rules --------------------------------------------------------------------------------- */
 
@@ -116,6 +116,31 @@ static void lay_out_plane(const tsi_plan *plan, tsi_axis x, tsi_axis y, tsi_conv
     add_digit(job, x, blocks_across, column * steps)->x = (uint32_t)(column * steps);
 }
 
+/* After only a few steps, as over the channels of a pixel, a thread has spent more on finding its
+ * start than on its items. So it takes over part of a digit that never leads out of the plane. */
+static void add_rounds(tsi_conversion *job) {
+    const bool has_whole_rows = job->packs && job->height % TSI_LANES == 0;
+    for (int32_t i = job->ndigits - 1; i >= 0; i--) {
+        tsi_plane_digit *own = &job->digits[i];
+        const uint32_t extent = own->digit.extent.value;
+        uint32_t rounds = MOST_ROUNDS;
+        while (extent % rounds != 0) {
+            rounds--;
+        }
+        const bool is_whole_row = has_whole_rows && own->y * extent == job->height;
+        if (rounds > 1 && own->x == 0 && (own->y == 0 || is_whole_row)) {
+            const int64_t left = extent / rounds;
+            own->digit.extent = tsi_divisor_make(left);
+            job->threads /= rounds;
+            job->rounds = (int32_t)rounds;
+            job->round =
+                (tsi_move){own->digit.source * left - job->step.source * job->steps,
+                           own->digit.destination * left - job->step.destination * job->steps};
+            return;
+        }
+    }
+}
+
 void tsi_launch_convert(const tsi_plan *plan, tsi_item_rule rule, tsi_launch *launch) {
     static const tsi_axis missing = {1, 0, 0};
     const int32_t across = choose_x(plan);
@@ -129,12 +154,17 @@ void tsi_launch_convert(const tsi_plan *plan, tsi_item_rule rule, tsi_launch *la
     job->packs = y.destination == plan->item_size && packed_bytes <= TSI_CHUNK &&
                  places_of(plan, TSI_DESTINATION, plan->ndim - 1) % packed_bytes == 0;
     job->threads = 1;
+    job->rounds = 1;
     job->ndigits = 0;
     lay_out_plane(plan, x, y, job);
     for (int32_t i = plan->ndim - 2; i >= 0; i--) {
         if (i != across) {
             add_digit(job, plan->axes[i], plan->axes[i].extent, 1);
         }
+    }
+    if (job->steps == x.extent && job->steps <= MOST_STEPS / 2 && rule.action != TSI_CHECK &&
+        job->threads >= LEAST_THREADS_FOR_ROUNDS) {
+        add_rounds(job);
     }
     launch->kernel = "convert";
     launch->unit = 1;

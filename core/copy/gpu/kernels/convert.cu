@@ -48,42 +48,54 @@ DEVICE void store_packed(char *at, int32_t size, const uint64_t *values) {
     }
 }
 
-DEVICE void load_lanes(const tsi_conversion *job, share *own, tsi_item_rule rule,
-                       uint64_t *values) {
+DEVICE void advance(share *own, tsi_move by) {
+    UNROLLED for (int32_t lane = 0; lane < TSI_LANES; lane++) {
+        own->sources[lane] += by.source;
+    }
+    own->destination += by.destination;
+}
+
+DEVICE void load_lanes(const share *own, tsi_item_rule rule, uint64_t *values) {
     UNROLLED for (int32_t lane = 0; lane < TSI_LANES; lane++) {
         values[lane] = load_item(own->sources[lane], rule);
-        own->sources[lane] += job->step.source;
+    }
+}
+
+DEVICE void convert_lanes(const tsi_conversion *job, const share *own, tsi_item_rule rule,
+                          bool is_constant) {
+    uint64_t values[TSI_LANES];
+    load_lanes(own, rule, values);
+    UNROLLED for (int32_t lane = 0; lane < TSI_LANES; lane++) {
+        values[lane] =
+            is_constant ? convert_item(values[lane], rule) : convert_any_item(values[lane], rule);
+    }
+    if (size_of(rule.to) < 8 && job->packs && own->lanes == TSI_LANES) {
+        store_packed(own->destination, size_of(rule.to), values);
+        return;
+    }
+    UNROLLED for (int32_t lane = 0; lane < TSI_LANES; lane++) {
+        if (lane < own->lanes) {
+            store_item(own->destination + lane * job->lane.destination, rule, values[lane]);
+        }
     }
 }
 
 DEVICE void convert_share(const tsi_conversion *job, share own, tsi_item_rule rule,
                           bool is_constant) {
-    const bool packs = size_of(rule.to) < 8 && job->packs && own.lanes == TSI_LANES;
-    ROLLED for (; own.steps > 0; own.steps--, own.destination += job->step.destination) {
-        uint64_t values[TSI_LANES];
-        load_lanes(job, &own, rule, values);
-        UNROLLED for (int32_t lane = 0; lane < TSI_LANES; lane++) {
-            values[lane] = is_constant ? convert_item(values[lane], rule)
-                                       : convert_any_item(values[lane], rule);
-        }
-        if (packs) {
-            store_packed(own.destination, size_of(rule.to), values);
-            continue;
-        }
-        UNROLLED for (int32_t lane = 0; lane < TSI_LANES; lane++) {
-            if (lane < own.lanes) {
-                store_item(own.destination + lane * job->lane.destination, rule, values[lane]);
-            }
+    ROLLED for (int32_t round = job->rounds; round > 0; round--, advance(&own, job->round)) {
+        ROLLED for (int32_t step = own.steps; step > 0; step--, advance(&own, job->step)) {
+            convert_lanes(job, &own, rule, is_constant);
         }
     }
 }
 
+/* A check has one round. */
 DEVICE void check_share(const tsi_conversion *job, share own) {
     const tsi_range range = range_of(job->rule);
     uint64_t misfit = 0;
-    ROLLED for (; own.steps > 0; own.steps--) {
+    ROLLED for (; own.steps > 0; own.steps--, advance(&own, job->step)) {
         uint64_t values[TSI_LANES];
-        load_lanes(job, &own, job->rule, values);
+        load_lanes(&own, job->rule, values);
         UNROLLED for (int32_t lane = 0; lane < TSI_LANES; lane++) {
             const uint64_t value = decode_item(values[lane], job->rule);
             misfit = tsi_range_holds(range, value) ? misfit : value;

@@ -54,6 +54,8 @@ typedef struct tsi_conversion {
     uint32_t lane_y;    /* items from one lane to the next */
     tsi_move step;
     tsi_move lane;
+    int32_t rounds; /* times that it takes all its steps */
+    tsi_move round; /* from where the steps end to where they begin again */
     int32_t ndigits;
     tsi_plane_digit digits[TSI_MOST_DIGITS + 3];
 } tsi_conversion;
