@@ -46,9 +46,23 @@ typedef struct source {
     PyObject *storage;
 } source;
 
+/* Records that are free, since most imports are released before the next call. The GIL guards them.
+ */
+enum { MOST_SPARES = 8 };
+static source *spares[MOST_SPARES];
+static int spare_count;
+
+static source *new_source(void) {
+    return spare_count > 0 ? spares[--spare_count] : PyMem_Malloc(sizeof(source));
+}
+
 static void drop_source(void *context) {
     const source self = *(source *)context;
-    PyMem_Free(context);
+    if (spare_count < MOST_SPARES) {
+        spares[spare_count++] = context;
+    } else {
+        PyMem_Free(context);
+    }
     Py_XDECREF(self.tensor);
     Py_XDECREF(self.storage);
 }
@@ -229,7 +243,7 @@ static int32_t import(PyObject *object, bool may_detach, tspan_tensor **tensor,
     if (!may_detach) {
         SUPPORT_TRY(read_is_dual(object, &is_dual));
     }
-    source *held = PyMem_Malloc(sizeof *held);
+    source *held = new_source();
     if (!held) {
         return support_fail_memory(error, "a tensor's owner");
     }

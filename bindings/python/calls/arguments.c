@@ -42,7 +42,7 @@ static struct guess *guess_for(const void *type) {
 }
 
 /* Sets `bridge` to NULL if the object is no tensor. */
-static inline int find_bridge(PyObject *object, tspan_bridge **bridge) {
+static int find_bridge(PyObject *object, tspan_bridge **bridge) {
     struct guess *guess = guess_for(Py_TYPE(object));
     *bridge = guess->bridge;
     if (guess->type == Py_TYPE(object)) {
@@ -60,7 +60,8 @@ static inline int find_bridge(PyObject *object, tspan_bridge **bridge) {
     return 0;
 }
 
-static int read_array(const tsc_call *call, PyObject *object, tspan_ffi_value *value) {
+__attribute__((noinline)) static int read_array(const tsc_call *call, PyObject *object,
+                                                tspan_ffi_value *value) {
     *value = (tspan_ffi_value){.type = TSPAN_FFI_OBJECT, .pointer = object};
     if (find_bridge(object, &value->bridge) < 0) {
         return -1;
@@ -245,11 +246,10 @@ static int read_any(tsc_call *call, PyObject *object, tspan_ffi_value *value) {
                : raise_type(call, "a tensor, number, str, bytes, None or a list of those", object);
 }
 
-int tsc_read(tsc_call *call, PyObject *object, const tspan_ffi_parameter *parameter,
-             tspan_ffi_value *value) {
-    if (parameter->flags & TSPAN_FFI_ARRAY) {
-        return read_array(call, object, value);
-    }
+/* Kept apart, so that the common arguments pay for none of its registers. */
+__attribute__((noinline)) static int read_other(tsc_call *call, PyObject *object,
+                                                const tspan_ffi_parameter *parameter,
+                                                tspan_ffi_value *value) {
     if (object == Py_None) {
         *value = (tspan_ffi_value){.type = TSPAN_FFI_NULL};
         return 0;
@@ -277,4 +277,16 @@ int tsc_read(tsc_call *call, PyObject *object, const tspan_ffi_parameter *parame
     default:
         return read_number(call, object, value);
     }
+}
+
+int tsc_read(tsc_call *call, PyObject *object, const tspan_ffi_parameter *parameter,
+             tspan_ffi_value *value) {
+    const struct guess *guess = guess_for(Py_TYPE(object));
+    if ((parameter->flags & TSPAN_FFI_ARRAY) && guess->type == Py_TYPE(object)) {
+        *value =
+            (tspan_ffi_value){.type = TSPAN_FFI_OBJECT, .pointer = object, .bridge = guess->bridge};
+        return 0;
+    }
+    return parameter->flags & TSPAN_FFI_ARRAY ? read_array(call, object, value)
+                                              : read_other(call, object, parameter, value);
 }
