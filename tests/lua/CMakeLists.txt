@@ -8,7 +8,8 @@ find_program(TENSORSPAN_BUSTED busted REQUIRED)
 function(add_lua_test name)
   add_test(NAME ${name} COMMAND ${ARGN} WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}")
   set(environment ${TENSORSPAN_FAKE_CUDA_ENV} ${TENSORSPAN_PYTHON_ENV} ${TENSORSPAN_NATIVE_ENV}
-                  "TENSORSPAN_BRIDGE_PATH=${PROJECT_BINARY_DIR}/test_bridges")
+                  "TENSORSPAN_BRIDGE_PATH=${PROJECT_BINARY_DIR}/test_bridges"
+                  "TENSORSPAN_TVM_FFI=${PROJECT_BINARY_DIR}/lib/samples/libtvm_ffi.so")
   set_tests_properties(${name} PROPERTIES TIMEOUT 300 ENVIRONMENT "${environment}")
 endfunction()
 

@@ -182,4 +182,26 @@ function cases.a_streams_owner_lives_as_long_as_a_view_on_it()
   assert(not is_alive())
 end
 
+local SAXPY = "void(dim n, f32 a, array<f32, n> x, mut array<f32, n> y)"
+
+function cases.saxpy_kernel_orders_two_streams_without_a_host_wait()
+  local saxpy = support.sample("saxpy.ptx"):kernel("saxpy", SAXPY)
+  local x = ts.copy(ts.tensor({ 1, 2, 3 }, "float32"), { device = "cuda:0", stream = a })
+  local y = ts.copy(ts.tensor({ 1, 1, 1 }, "float32"), { device = "cuda:0", stream = b })
+  saxpy(2, x, y, { grid = 1, block = 256 })
+  assert(table.concat(ts.copy(y, { device = "cpu" }):totable(), " "):gsub("%.0", "") == "3 5 7")
+
+  -- Read out of order, y would still hold the values above.
+  driver.stall(b)
+  driver.fill(b, y, 0)
+  saxpy(10, x, y, { grid = { 2, 1 }, block = { 32 }, shared_bytes = 0 })
+  assert(not b:query())
+  local host = ts.copy(y, { device = "cpu" })
+  assert(host[1] == 10 and host[2] == 20 and host[3] == 30)
+
+  support.raises("invalid", "{ grid = ..., block = ... }", saxpy, 2, x, y)
+  support.raises("invalid", { "(y)", "cpu" }, saxpy, 2, x, host, { grid = 1, block = 1 })
+  support.raises("invalid", "takes 3 arguments, not 2", saxpy, x, y, { grid = 1, block = 1 })
+end
+
 return cases

@@ -3,6 +3,11 @@ local ts = require "tensorspan"
 
 local support = { bridge = ts.bridge("ffi_test") }
 
+--- Loads a file of the build's lib/samples.
+function support.sample(name)
+  return ts.load(os.getenv("TENSORSPAN_BUILD_DIR") .. "/lib/samples/" .. name)
+end
+
 --- Checks that calling `action` raises this status, with each of the texts in its message.
 function support.raises(status, texts, action, ...)
   local succeeded, failure = pcall(action, ...)

@@ -34,6 +34,7 @@ typedef enum tsl_kind {
     TSL_MESSAGE,
     TSL_CAPSULE,
     TSL_PREPARED,
+    TSL_RESULT, /* a tvm-ffi function's, until each part has a handle of its own */
     TSL_KIND_COUNT
 } tsl_kind;
 
@@ -130,6 +131,9 @@ void tsl_capsule_delete(const tsl_handle *capsule);
  * handle included. `wanted` is the type that it is meant for, or TSPAN_FFI_NULL. */
 bool tsl_value_read(lua_State *L, int index, int32_t wanted, tspan_ffi_value *value);
 
+/* Whether it is a table whose keys are 1 to its length, and no other. */
+bool tsl_is_list(lua_State *L, int index);
+
 /* Pushes any value that needs no release. */
 void tsl_value_push(lua_State *L, const tspan_ffi_value *value);
 
@@ -196,7 +200,19 @@ int tsl_callback_run(lua_State *L);
 
 extern const luaL_Reg tsl_handle_functions[], tsl_value_functions[], tsl_function_functions[],
     tsl_import_functions[], tsl_export_functions[], tsl_tensor_functions[], tsl_index_functions[],
-    tsl_stream_functions[];
+    tsl_stream_functions[], tsl_library_functions[];
+
+/* ---- Calls --------------------------------------------------------------------------------- */
+
+typedef struct tsl_call_options {
+    uint32_t flags;     /* of tspan_ffi_options */
+    int outputs;        /* on the stack: a tensor, or a list of them, for the `out` arrays; or 0 */
+    int variadic_count; /* the length of a variadic function's one list, which may end in nil */
+} tsl_call_options;
+
+/* Calls a function on the values at the bottom of the stack, and returns its count of results. */
+int tsl_call_with(lua_State *L, const tspan_ffi_function *function,
+                  const tsl_call_options *options);
 
 /* Calls the function in the handle that is its second upvalue. */
 int tsl_call(lua_State *L);

@@ -5,10 +5,14 @@
 #include "binding.h"
 
 #define SCRATCH_VALUES 32 /* longer lists go to Lua's heap */
+#define DEEPEST_LIST 16   /* more than libtensorspan_ffi takes, and an end to a cycle */
+#define RESULT_CAPACITY (TSPAN_FFI_MAX_PARAMETERS + 1)
 
 typedef struct call {
     lua_State *L;
     const tspan_ffi_info *info;
+    const tsl_call_options *given;
+    tspan_ffi_options options;
     tspan_ffi_value arguments[TSPAN_FFI_MAX_PARAMETERS];
     tspan_ffi_value *results;
     tspan_ffi_value scratch[SCRATCH_VALUES];
@@ -47,27 +51,59 @@ _Noreturn static void fail_argument(const call *c, int position, int item, int i
     tsl_fail_type(c->L, index, what, wanted);
 }
 
-static void read_list(call *c, int position, tspan_ffi_value *list) {
+/* Lists nest only among the arguments of a variadic function. */
+static void read_list(call *c, int position, int index, int count, int depth,
+                      tspan_ffi_value *list) {
     lua_State *L = c->L;
     const int32_t type = c->info->arguments[position].item_type;
-    const int count = (int)lua_rawlen(L, position + 1);
     tspan_ffi_value *items = allocate(c, (size_t)count * sizeof *items);
-    const int top = lua_gettop(L) + 1;
     for (int i = 0; i < count; i++) {
-        lua_rawgeti(L, position + 1, i + 1);
-        if (!tsl_value_read(L, top, type, &items[i])) {
-            fail_argument(c, position, i + 1, top, tspan_ffi_type_name(type));
+        lua_rawgeti(L, index, i + 1);
+        const int top = lua_gettop(L);
+        if (type == TSPAN_FFI_ANY && depth < DEEPEST_LIST && tsl_is_list(L, top)) {
+            luaL_checkstack(L, LUA_MINSTACK, NULL);
+            read_list(c, position, top, (int)lua_rawlen(L, top), depth + 1, &items[i]);
+        } else if (!tsl_value_read(L, top, type, &items[i])) {
+            fail_argument(c, position, i + 1, top,
+                          type == TSPAN_FFI_ANY ? "a tensor, a plain value or a list of those"
+                                                : tspan_ffi_type_name(type));
+        }
+        lua_remove(L, top);
+    }
+    *list = (tspan_ffi_value){.type = TSPAN_FFI_LIST, .integer = count, .pointer = items};
+}
+
+static void push_output(const call *c, int number) {
+    if (lua_istable(c->L, c->given->outputs)) {
+        lua_rawgeti(c->L, c->given->outputs, number + 1);
+    } else {
+        lua_pushvalue(c->L, c->given->outputs);
+    }
+}
+
+static void read_outputs(call *c) {
+    lua_State *L = c->L;
+    const int index = c->given->outputs;
+    const int count = lua_istable(L, index) ? (int)lua_rawlen(L, index) : 1;
+    tspan_ffi_value *outputs = allocate(c, (size_t)count * sizeof *outputs);
+    for (int i = 0; i < count; i++) {
+        push_output(c, i);
+        if (!tsl_value_read(L, lua_gettop(L), TSPAN_FFI_TENSOR, &outputs[i])) {
+            tsl_fail_type(L, lua_gettop(L), "`out`", "a tensor or a list of tensors");
         }
         lua_pop(L, 1);
     }
-    *list = (tspan_ffi_value){.type = TSPAN_FFI_LIST, .integer = count, .pointer = items};
+    c->options.outputs = outputs;
+    c->options.output_count = count;
 }
 
 /* A table stands for a list, or for one of the structs that hold options. */
 static bool read_table(call *c, int position, tspan_ffi_value *value) {
     const tspan_ffi_parameter *parameter = &c->info->arguments[position];
     if (parameter->type == TSPAN_FFI_LIST) {
-        read_list(c, position, value);
+        const int count = c->info->flags & TSPAN_FFI_VARIADIC ? c->given->variadic_count
+                                                              : (int)lua_rawlen(c->L, position + 1);
+        read_list(c, position, position + 1, count, 0, value);
         return true;
     }
     *value = (tspan_ffi_value){.type = TSPAN_FFI_PTR};
@@ -120,6 +156,13 @@ static void read_arguments(call *c) {
         } else if (type == LUA_TUSERDATA) {
             check_handle(c, i);
         }
+        if ((c->info->arguments[i].flags & TSPAN_FFI_ARRAY) &&
+            (c->arguments[i].type == TSPAN_FFI_BUFFER || c->arguments[i].type == TSPAN_FFI_BYTES)) {
+            fail_argument(c, i, 0, i + 1, "a tensor, which tensorspan.view makes of memory");
+        }
+    }
+    if (c->given->outputs) {
+        read_outputs(c);
     }
 }
 
@@ -196,7 +239,10 @@ static void prepare(call *c) {
     c->first_result = lua_gettop(L) + 1;
     for (int i = 0; i < c->info->result_count; i++) {
         const tsl_kind kind = tsl_kind_of_type(c->info->results[i].type);
-        if (kind == TSL_KIND_COUNT) {
+        if (c->info->flags & TSPAN_FFI_VARIADIC) {
+            const size_t size = RESULT_CAPACITY * sizeof *c->results;
+            c->results = (tspan_ffi_value *)(tsl_handle_new(L, TSL_RESULT, size) + 1);
+        } else if (kind == TSL_KIND_COUNT) {
             lua_pushnil(L);
         } else {
             tsl_handle_new(L, kind, 0);
@@ -227,7 +273,14 @@ static void settle(const call *c) {
     }
     for (int i = 0; i < c->info->result_count; i++) {
         if (c->info->results[i].flags & TSPAN_FFI_OWNED) {
-            ((tsl_handle *)lua_touserdata(L, c->first_result + i))->value = c->results[i];
+            tsl_handle *handle = lua_touserdata(L, c->first_result + i);
+            handle->value = c->results[i];
+            if (handle->kind == TSL_TENSOR && handle->value.type == TSPAN_FFI_OBJECT) {
+                /* An `out array` is an object if the first array is. */
+                handle->kind = TSL_OBJECT;
+                tsl_push_reference(L, tsl_state_of(L)->metatables[TSL_OBJECT]);
+                lua_setmetatable(L, c->first_result + i);
+            }
         }
     }
 }
@@ -239,8 +292,8 @@ static int32_t invoke(call *c, const tspan_ffi_function *function, tspan_error *
         keeper = tspan_tensor_retain(c->request->stream_context);
         c->request->stream_release = TSL_RELEASE_TENSOR;
     }
-    const int32_t status = tspan_ffi_call(function, c->arguments, c->info->argument_count,
-                                          c->results, c->info->result_count, error);
+    const int32_t status = tspan_ffi_call_with(function, c->arguments, c->info->argument_count,
+                                               c->results, RESULT_CAPACITY, &c->options, error);
     if (status == TSPAN_OK) {
         settle(c);
     } else {
@@ -249,11 +302,36 @@ static int32_t invoke(call *c, const tspan_ffi_function *function, tspan_error *
     return status;
 }
 
+/* Pushes a variadic function's result, and takes from it what needs a handle. */
+static void push_any(lua_State *L, tspan_ffi_value *value) {
+    const tsl_kind kind = tsl_kind_of_type(value->type);
+    if (kind != TSL_KIND_COUNT) {
+        tsl_handle_new(L, kind, 0)->value = *value;
+        *value = (tspan_ffi_value){0};
+    } else if (value->type == TSPAN_FFI_LIST) {
+        luaL_checkstack(L, LUA_MINSTACK, NULL);
+        lua_createtable(L, (int)value->integer, 0);
+        for (int i = 0; i < value->integer; i++) {
+            push_any(L, (tspan_ffi_value *)value->pointer + i);
+            lua_rawseti(L, -2, i + 1);
+        }
+    } else {
+        tsl_value_push(L, value);
+    }
+}
+
 static int push_results(const call *c) {
     const int count = c->info->result_count;
     lua_settop(c->L, c->first_result + count - 1);
-    for (int i = 0; i < count; i++) {
-        if (!(c->info->results[i].flags & TSPAN_FFI_OWNED) || !c->results[i].type) {
+    if (c->info->flags & TSPAN_FFI_VARIADIC) {
+        push_any(c->L, &((tsl_handle *)lua_touserdata(c->L, c->first_result))->value);
+        return 1;
+    }
+    for (int i = 0, output = 0; i < count; i++) {
+        if (c->given->outputs && (c->info->results[i].flags & TSPAN_FFI_ARRAY)) {
+            push_output(c, output++);
+            lua_replace(c->L, c->first_result + i);
+        } else if (!(c->info->results[i].flags & TSPAN_FFI_OWNED) || !c->results[i].type) {
             tsl_value_push(c->L, &c->results[i]);
             lua_replace(c->L, c->first_result + i);
         }
@@ -261,22 +339,16 @@ static int push_results(const call *c) {
     return count;
 }
 
-int tsl_call(lua_State *L) {
-    const tsl_handle *handle = lua_touserdata(L, lua_upvalueindex(2));
-    const tspan_ffi_function *function = handle->value.pointer;
-    if (!function) {
-        tsl_fail(L, TSPAN_INVALID, "the function has been finalized");
-    }
-    tspan_ffi_value results[TSPAN_FFI_MAX_PARAMETERS + 1];
+int tsl_call_with(lua_State *L, const tspan_ffi_function *function,
+                  const tsl_call_options *options) {
+    tspan_ffi_value results[RESULT_CAPACITY];
     call c;
     c.L = L;
+    c.given = options;
+    c.options = (tspan_ffi_options){.size = sizeof c.options, .flags = options->flags};
     c.results = results;
     c.info = tspan_ffi_describe(function);
     tspan_error error;
-    if (lua_gettop(L) != c.info->argument_count) {
-        tspan_ffi_call(function, NULL, lua_gettop(L), NULL, 0, &error);
-        tsl_raise(L, &error);
-    }
     if (c.info->result_count > LUA_MINSTACK / 4) {
         luaL_checkstack(L, c.info->result_count + LUA_MINSTACK, NULL);
     }
@@ -292,4 +364,18 @@ int tsl_call(lua_State *L) {
     }
     tsl_check(L, status, &error);
     return push_results(&c);
+}
+
+int tsl_call(lua_State *L) {
+    const tsl_handle *handle = lua_touserdata(L, lua_upvalueindex(2));
+    const tspan_ffi_function *function = handle->value.pointer;
+    if (!function) {
+        tsl_fail(L, TSPAN_INVALID, "the function has been finalized");
+    }
+    if (lua_gettop(L) != tspan_ffi_describe(function)->argument_count) {
+        tspan_error error;
+        tspan_ffi_call(function, NULL, lua_gettop(L), NULL, 0, &error);
+        tsl_raise(L, &error);
+    }
+    return tsl_call_with(L, function, &(const tsl_call_options){0});
 }

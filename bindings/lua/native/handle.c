@@ -10,6 +10,7 @@ const char *const tsl_kind_names[TSL_KIND_COUNT] = {
     [TSL_TENSOR] = "Tensor",   [TSL_OBJECT] = "Object",   [TSL_BUFFER] = "Buffer",
     [TSL_STREAM] = "Stream",   [TSL_CHANNEL] = "Channel", [TSL_LISTENER] = "Listener",
     [TSL_MESSAGE] = "Message", [TSL_CAPSULE] = "Capsule", [TSL_PREPARED] = "Prepared",
+    [TSL_RESULT] = "Result",
 };
 
 tsl_kind tsl_kind_of_type(int32_t type) {
@@ -85,6 +86,13 @@ static tsl_handle *check_any(lua_State *L) {
     return handle;
 }
 
+static void queue_value(tspan_ffi_value *value) {
+    for (int64_t i = 0; value->type == TSPAN_FFI_LIST && i < value->integer; i++) {
+        queue_value((tspan_ffi_value *)value->pointer + i);
+    }
+    tspan_ffi_value_release_later(value);
+}
+
 /* The collector can run inside a callback, under a framework's lock, so this only queues. */
 static void queue_release(tsl_state *state, tsl_handle *handle) {
     switch (handle->kind) {
@@ -98,7 +106,7 @@ static void queue_release(tsl_state *state, tsl_handle *handle) {
         tspan_ffi_free(handle->value.pointer);
         break;
     default:
-        tspan_ffi_value_release_later(&handle->value);
+        queue_value(&handle->value);
     }
     handle->value = (tspan_ffi_value){0};
     state->has_garbage = true;

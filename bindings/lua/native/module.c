@@ -212,6 +212,7 @@ int luaopen_tensorspan_native(lua_State *L) {
         tsl_tensor_functions,
         tsl_index_functions,
         tsl_stream_functions,
+        tsl_library_functions,
     };
     /* A program that reloads its modules gets the same one, so its handles stay valid. */
     lua_getfield(L, LUA_REGISTRYINDEX, MODULE);

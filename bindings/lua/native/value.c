@@ -1,5 +1,6 @@
 /* Between Lua values and those of libtensorspan_ffi. */
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
 #include "binding.h"
@@ -17,9 +18,15 @@ static void read_number(lua_State *L, int index, int32_t wanted, tspan_ffi_value
         return;
     }
 #endif
-    (void)wanted;
     value->type = TSPAN_FFI_F64;
     value->real = lua_tonumber(L, index);
+#if LUA_VERSION_NUM < 503
+    /* LuaJIT has one type of number, so where any type will do, a whole one is an integer. */
+    const double real = value->real;
+    if (wanted == TSPAN_FFI_ANY && fabs(real) <= 0x1p53 && real == floor(real)) {
+        *value = (tspan_ffi_value){.type = TSPAN_FFI_I64, .integer = (int64_t)real};
+    }
+#endif
 }
 
 static bool read_cdata(lua_State *L, int index, tspan_ffi_value *value) {
@@ -58,6 +65,10 @@ bool tsl_value_read(lua_State *L, int index, int32_t wanted, tspan_ffi_value *va
     case LUA_TNONE:
     case LUA_TNIL:
         return true;
+    case LUA_TBOOLEAN:
+        value->type = TSPAN_FFI_BOOL;
+        value->integer = lua_toboolean(L, index);
+        return wanted == TSPAN_FFI_BOOL || wanted == TSPAN_FFI_ANY;
     case LUA_TNUMBER:
         read_number(L, index, wanted, value);
         return true;
@@ -86,6 +97,23 @@ bool tsl_value_read(lua_State *L, int index, int32_t wanted, tspan_ffi_value *va
     default:
         return false;
     }
+}
+
+bool tsl_is_list(lua_State *L, int index) {
+    if (!lua_istable(L, index)) {
+        return false;
+    }
+    const lua_Number length = (lua_Number)lua_rawlen(L, index);
+    lua_Number count = 0;
+    for (lua_pushnil(L); lua_next(L, index); lua_pop(L, 1)) {
+        const lua_Number key = lua_type(L, -2) == LUA_TNUMBER ? lua_tonumber(L, -2) : 0;
+        if (key < 1 || key > length || key != floor(key)) {
+            lua_pop(L, 2);
+            return false;
+        }
+        count++;
+    }
+    return count == length;
 }
 
 int64_t tsl_check_integer(lua_State *L, int index, const char *what, int64_t least, int64_t most) {
@@ -249,6 +277,9 @@ void tsl_value_push(lua_State *L, const tspan_ffi_value *value) {
     switch (value->type) {
     case TSPAN_FFI_NULL:
         lua_pushnil(L);
+        break;
+    case TSPAN_FFI_BOOL:
+        lua_pushboolean(L, value->integer != 0);
         break;
     case TSPAN_FFI_F64:
         lua_pushnumber(L, value->real);

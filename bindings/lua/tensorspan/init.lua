@@ -1,6 +1,7 @@
 --- tensorspan: hand a tensor to any framework, language or process. docs/lua.md is the manual.
 local bridge = require "tensorspan.bridge"
 local channel = require "tensorspan.channel"
+local library = require "tensorspan.library"
 local native = require "tensorspan.native"
 local stream = require "tensorspan.stream"
 local tensor = require "tensorspan.tensor"
@@ -26,6 +27,8 @@ return {
   channel_pair = channel.pair,
   listen = channel.listen,
   connect = channel.connect,
+
+  load = library.load,
 
   core = bridge.core,
   bridge = bridge.open,
