@@ -1,7 +1,7 @@
 """Hand a tensor to any framework, language or process: no copy, no race, no leak."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 from . import _multiprocessing
@@ -71,6 +71,7 @@ __all__ = [
     "to",
     "to_fd",
     "view",
+    "wrap",
 ]
 
 _multiprocessing.register()
@@ -104,6 +105,17 @@ def prefetch(
     from ._prefetch import Prefetcher
 
     return Prefetcher(loader, framework, device, dtype)
+
+
+def wrap(function: Callable[..., Any], framework: str) -> Callable[..., Any]:
+    """Makes a function that is written in "torch", "jax" or "paddle" take another's tensors.
+
+    The result is called with the tensors of any of the three, or NumPy's, and gives the caller's
+    kind. Arguments and results are trees. First-order reverse-mode gradients flow through it.
+    """
+    from . import _wrap
+
+    return _wrap.wrap(function, framework)
 
 
 def get_include() -> str:

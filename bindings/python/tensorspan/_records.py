@@ -2,7 +2,7 @@
 
 import copy
 import dataclasses
-from collections.abc import Mapping, MutableMapping
+from collections.abc import Mapping
 from typing import Any
 
 
@@ -22,16 +22,19 @@ def like(model: Any, items: Any) -> Any:
     """
     if isinstance(model, tuple):
         return getattr(model, "_make", type(model))(items)
-    if isinstance(model, Mapping) and not isinstance(model, MutableMapping):
-        make: Any = type(model)
-        return make(items)
+    if isinstance(model, Mapping | list):
+        try:
+            return _assign(copy.copy(model), items)
+        except TypeError:  # it is immutable
+            make: Any = type(model)
+            return make(items)
     result = copy.copy(model)
-    if isinstance(model, list):
-        result[:] = items
-    elif isinstance(model, MutableMapping):
-        for key, item in items.items():
-            result[key] = item
-    else:
-        for name, item in items.items():
-            object.__setattr__(result, name, item)
+    for name, item in items.items():
+        object.__setattr__(result, name, item)
     return result
+
+
+def _assign(container: Any, items: Any) -> Any:
+    for key, item in items.items() if isinstance(items, dict) else enumerate(items):
+        container[key] = item
+    return container

@@ -1,0 +1,1 @@
+tensorspan_add_pytest(wrap.frameworks)
