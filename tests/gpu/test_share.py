@@ -99,7 +99,8 @@ def test_a_segment_is_not_recycled_under_a_slow_reader():
             if value % 3 == 0:
                 torch.cuda.synchronize()
         assert all((result == value).all() for value, result in enumerate(results, 1))
-    assert len(addresses) <= 4
+    # A release can find torch's streams busy again, and so wait for the next three's synchronize.
+    assert len(addresses) <= 7
 
 
 def test_both_sides_see_writes_by_channel_and_by_multiprocessing():

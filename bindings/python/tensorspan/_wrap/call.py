@@ -175,7 +175,7 @@ class Call:
         """
         is_borrowed = self.callee.find_borrowed(values)
         spans = [_span(_view(tensor)) for tensor in given if tensor is not None]
-        results = []
+        results: list[Any] = []
         for value, must_copy in zip(values, is_borrowed, strict=True):
             if value is None:
                 results.append(None)

@@ -4,7 +4,7 @@
 
 import functools
 import sys
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from itertools import compress
 from typing import Any
 
@@ -64,7 +64,7 @@ class Callee(base.Callee):
         # Tracing freezes what a function reads from outside, so only one that its author has jitted
         # is compiled with its vjp. A signature that has been seen only once has None.
         self._is_jitted = isinstance(function, jax.stages.Wrapped)
-        self._compiled: dict[Hashable, Any] = {}
+        self._compiled: dict[object, Any] = {}
 
     def is_tensor(self, value: object) -> bool:
         return isinstance(value, jax.Array)

@@ -34,7 +34,7 @@ class Staged:
                 f"the wrapped function gave the shapes {shapes}, and when it was traced"
                 f" {[spec.shape for spec in self.outputs]}; {FIXED_SHAPES}"
             )
-        padded = (len(state).to_bytes(4) + state).ljust(*STATE.shape)
+        padded = (len(state).to_bytes(4) + state).ljust(STATE.shape[0])
         return outputs, from_buffer(padded, *STATE)
 
     def backward(
