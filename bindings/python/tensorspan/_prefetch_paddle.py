@@ -81,13 +81,19 @@ class _Workers(Workers):
         loader.use_shared_memory = loader.use_buffer_reader = False
 
     def start_epoch(self) -> None:
+        # After an unfinished epoch, Paddle's reader would begin the next with a stale batch.
+        self.is_reusable = False
         is_first = self.iterator is None
         super().start_epoch()
         if is_first:
             weakref.finalize(self, _stop, self.iterator)
 
     def next_batch(self) -> Any:
-        return next(self.iterator)[1].batch
+        try:
+            return next(self.iterator)[1].batch
+        except StopIteration:
+            self.is_reusable = True
+            raise
 
 
 class _WithoutWorkers(Source):

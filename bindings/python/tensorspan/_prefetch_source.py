@@ -28,6 +28,8 @@ class Source:
 class Workers:
     """One set of worker processes, and their channels. Both end when this object does."""
 
+    is_reusable = True  # for another epoch, if the loader's workers are persistent
+
     def __init__(self, loader: Any, gpu: str | None) -> None:
         self.iterator: Any = None
         self.loader = copy.copy(loader)
@@ -82,6 +84,8 @@ class WorkerSource(Source):
         return len(copy.copy(self.loader))  # torch notes on a loader that it was asked
 
     def open(self, gpu: str | None) -> Iterator[Any]:
+        if self._kept and not self._kept.is_reusable:
+            self._kept = None
         workers = self._kept or self._make_workers(self.loader, gpu)
         epoch = _WorkerEpoch(workers)
         self._kept = workers if self._persistent else None
