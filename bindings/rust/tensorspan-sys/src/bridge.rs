@@ -150,6 +150,80 @@ pub struct tspan_core {
             *mut tspan_error,
         ) -> i32,
     >,
+    pub tensor_record_stream: Option<
+        unsafe extern "C" fn(*mut tspan_tensor, *const tspan_request, *mut tspan_error) -> i32,
+    >,
+    pub tensor_mark_written: Option<unsafe extern "C" fn(*mut tspan_tensor)>,
+    pub tensor_reshape: Option<
+        unsafe extern "C" fn(
+            *mut tspan_tensor,
+            *const i64,
+            i32,
+            *mut *mut tspan_tensor,
+            *mut tspan_error,
+        ) -> i32,
+    >,
+    pub tensor_permute: Option<
+        unsafe extern "C" fn(
+            *mut tspan_tensor,
+            *const i64,
+            i32,
+            *mut *mut tspan_tensor,
+            *mut tspan_error,
+        ) -> i32,
+    >,
+    pub tensor_slice: Option<
+        unsafe extern "C" fn(
+            *mut tspan_tensor,
+            i32,
+            i64,
+            i64,
+            i64,
+            *mut *mut tspan_tensor,
+            *mut tspan_error,
+        ) -> i32,
+    >,
+    pub tensor_select: Option<
+        unsafe extern "C" fn(
+            *mut tspan_tensor,
+            i32,
+            i64,
+            *mut *mut tspan_tensor,
+            *mut tspan_error,
+        ) -> i32,
+    >,
+    pub tensor_reinterpret: Option<
+        unsafe extern "C" fn(
+            *mut tspan_tensor,
+            tspan_dtype,
+            *mut *mut tspan_tensor,
+            *mut tspan_error,
+        ) -> i32,
+    >,
+    pub tensor_as_strided: Option<
+        unsafe extern "C" fn(
+            *mut tspan_tensor,
+            *const i64,
+            i32,
+            tspan_dtype,
+            *const i64,
+            i32,
+            i64,
+            *mut *mut tspan_tensor,
+            *mut tspan_error,
+        ) -> i32,
+    >,
+    pub tensor_with_lod: Option<
+        unsafe extern "C" fn(
+            *mut tspan_tensor,
+            *const i64,
+            i32,
+            *const i64,
+            i64,
+            *mut *mut tspan_tensor,
+            *mut tspan_error,
+        ) -> i32,
+    >,
 }
 
 #[repr(C)]

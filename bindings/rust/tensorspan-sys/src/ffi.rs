@@ -25,6 +25,14 @@ pub const TSPAN_FFI_BYTES: i32 = 17;
 pub const TSPAN_FFI_BUFFER: i32 = 18;
 pub const TSPAN_FFI_LIST: i32 = 19;
 
+pub const TSPAN_FFI_BOOL: i32 = 20;
+pub const TSPAN_FFI_I8: i32 = 21;
+pub const TSPAN_FFI_U8: i32 = 22;
+pub const TSPAN_FFI_I16: i32 = 23;
+pub const TSPAN_FFI_U16: i32 = 24;
+pub const TSPAN_FFI_F32: i32 = 25;
+pub const TSPAN_FFI_ANY: i32 = 26;
+
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
 pub struct tspan_ffi_value {
@@ -43,6 +51,9 @@ pub const TSPAN_FFI_MAX_PARAMETERS: usize = 32;
 pub const TSPAN_FFI_OPTIONAL: u32 = 0x1;
 pub const TSPAN_FFI_OWNED: u32 = 0x2;
 
+pub const TSPAN_FFI_ARRAY: u32 = 0x4;
+pub const TSPAN_FFI_WRITTEN: u32 = 0x8;
+
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
 pub struct tspan_ffi_parameter {
@@ -53,6 +64,26 @@ pub struct tspan_ffi_parameter {
     pub flags: u32,
     pub least_size: i32,
 }
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct tspan_ffi_extent {
+    pub name: *const c_char,
+    pub size: i64,
+    pub argument: i32,
+    pub axis: i32,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct tspan_ffi_array {
+    pub dtype: tspan_dtype,
+    pub ndim: i32,
+    pub extents: *const tspan_ffi_extent,
+}
+
+pub const TSPAN_FFI_KERNEL: u32 = 0x1;
+pub const TSPAN_FFI_VARIADIC: u32 = 0x2;
 
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -67,7 +98,26 @@ pub struct tspan_ffi_info {
     pub signature: *const c_char,
     pub summary: *const c_char,
     pub bridge: *mut tspan_bridge,
+    pub argument_arrays: *const tspan_ffi_array,
+    pub result_arrays: *const tspan_ffi_array,
+    pub flags: u32,
+    pub padding: u32,
 }
+
+pub const TSPAN_FFI_CHECK_ONLY: u32 = 0x1;
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct tspan_ffi_options {
+    pub size: u32,
+    pub flags: u32,
+    pub outputs: *const tspan_ffi_value,
+    pub output_count: i64,
+    pub unlock: Option<unsafe extern "C" fn() -> *mut c_void>,
+    pub relock: Option<unsafe extern "C" fn(unlock_result: *mut c_void)>,
+}
+
+opaque!(tspan_ffi_library);
 
 opaque!(tspan_ffi_closure);
 
@@ -118,6 +168,34 @@ extern "C" {
         argument_count: i32,
         results: *mut tspan_ffi_value,
         result_capacity: i32,
+        error: *mut tspan_error,
+    ) -> i32;
+    pub fn tspan_ffi_call_with(
+        function: *const tspan_ffi_function,
+        arguments: *const tspan_ffi_value,
+        argument_count: i32,
+        results: *mut tspan_ffi_value,
+        result_capacity: i32,
+        options: *const tspan_ffi_options,
+        error: *mut tspan_error,
+    ) -> i32;
+    pub fn tspan_ffi_library_open(
+        path: *const c_char,
+        library: *mut *mut tspan_ffi_library,
+        error: *mut tspan_error,
+    ) -> i32;
+    pub fn tspan_ffi_library_function(
+        library: *mut tspan_ffi_library,
+        name: *const c_char,
+        signature: *const c_char,
+        function: *mut *const tspan_ffi_function,
+        error: *mut tspan_error,
+    ) -> i32;
+    pub fn tspan_ffi_library_kernel(
+        library: *mut tspan_ffi_library,
+        name: *const c_char,
+        signature: *const c_char,
+        function: *mut *const tspan_ffi_function,
         error: *mut tspan_error,
     ) -> i32;
     pub fn tspan_ffi_closure_new(

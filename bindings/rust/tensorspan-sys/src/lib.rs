@@ -21,13 +21,18 @@ macro_rules! opaque {
 }
 
 mod arrow;
+mod batch;
 mod bridge;
+mod call;
 mod dlpack;
 mod ffi;
+mod push;
 mod share;
 mod tensor;
+mod tree;
 
-pub use {arrow::*, bridge::*, dlpack::*, ffi::*, share::*, tensor::*};
+pub use {arrow::*, batch::*, bridge::*, call::*, dlpack::*, ffi::*};
+pub use {push::*, share::*, tensor::*, tree::*};
 
 /// `default()` is the headers' "unspecified": all zero, but for `size`.
 macro_rules! sized_default {
@@ -47,7 +52,10 @@ sized_default!(
     tspan_bridge_table,
     tspan_buffer,
     tspan_cai,
+    tspan_call,
     tspan_channel_options,
+    tspan_ffi_options,
+    tspan_launch,
     tspan_owner,
     tspan_request,
     tspan_stream_info
@@ -59,5 +67,18 @@ impl Default for tspan_ffi_value {
     fn default() -> Self {
         // SAFETY: every field is a number or a raw pointer.
         unsafe { core::mem::zeroed() }
+    }
+}
+
+impl Default for tspan_node {
+    /// A node of the kind `TSPAN_NODE_NONE`.
+    #[inline]
+    fn default() -> Self {
+        // SAFETY: every field is a number or a raw pointer.
+        let zero: Self = unsafe { core::mem::zeroed() };
+        Self {
+            kind: TSPAN_NODE_NONE,
+            ..zero
+        }
     }
 }

@@ -75,6 +75,11 @@ extern "C" {
     ) -> i32;
     pub fn tspan_listener_fd(listener: *const tspan_listener) -> i32;
     pub fn tspan_channel_fd(channel: *const tspan_channel) -> i32;
+    pub fn tspan_channel_room_fd(
+        channel: *mut tspan_channel,
+        fd: *mut i32,
+        error: *mut tspan_error,
+    ) -> i32;
     pub fn tspan_listener_close(listener: *mut tspan_listener);
     pub fn tspan_channel_close(channel: *mut tspan_channel);
     pub fn tspan_channel_send(
@@ -87,11 +92,21 @@ extern "C" {
         timeout: i64,
         error: *mut tspan_error,
     ) -> i32;
+    pub fn tspan_channel_flush(
+        channel: *mut tspan_channel,
+        timeout: i64,
+        error: *mut tspan_error,
+    ) -> i32;
     pub fn tspan_channel_recv(
         channel: *mut tspan_channel,
         request: *const tspan_request,
         timeout: i64,
         message: *mut *mut tspan_message,
+        error: *mut tspan_error,
+    ) -> i32;
+    pub fn tspan_channel_pin_memory(
+        channel: *mut tspan_channel,
+        device_id: i32,
         error: *mut tspan_error,
     ) -> i32;
     pub fn tspan_channel_empty(

@@ -30,6 +30,9 @@ pub const TSPAN_REASON_ALIGNMENT: i32 = 4;
 pub const TSPAN_REASON_READONLY: i32 = 5;
 pub const TSPAN_REASON_NOT_SHARED: i32 = 6;
 pub const TSPAN_REASON_FRAMEWORK: i32 = 7;
+pub const TSPAN_REASON_DTYPE: i32 = 8;
+pub const TSPAN_REASON_NO_SUCH_DTYPE: i32 = 9;
+pub const TSPAN_REASON_GRADIENTS: i32 = 10;
 
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -111,7 +114,9 @@ pub struct tspan_info {
     pub nbytes: i64,
     pub stream: tspan_stream,
     pub stream_device_id: i32,
-    pub reserved: i32,
+    pub lod_levels: i32,
+    pub lod_sizes: *const i64,
+    pub lod_offsets: *const i64,
 }
 
 pub type tspan_collect_fn = Option<unsafe extern "C" fn()>;
@@ -131,6 +136,7 @@ pub struct tspan_owner {
     pub record_stream: Option<
         unsafe extern "C" fn(context: *mut c_void, device_id: i32, stream: tspan_stream) -> i32,
     >,
+    pub written: Option<unsafe extern "C" fn(context: *mut c_void)>,
 }
 
 #[repr(C)]
@@ -167,6 +173,7 @@ pub struct tspan_cai {
 pub const TSPAN_COPY_NEVER: i32 = 0;
 pub const TSPAN_COPY_IF_NEEDED: i32 = 1;
 pub const TSPAN_COPY_ALWAYS: i32 = 2;
+pub const TSPAN_COPY_IF_CHANGED: i32 = 3;
 
 pub const TSPAN_NEED_WRITABLE: u32 = 0x01;
 pub const TSPAN_NEED_ROW_MAJOR: u32 = 0x02;
@@ -175,14 +182,20 @@ pub const TSPAN_NEED_FORWARD: u32 = 0x08;
 pub const TSPAN_NEED_ITEM_STRIDES: u32 = 0x10;
 pub const TSPAN_NEED_ITEM_ALIGNED: u32 = 0x20;
 pub const TSPAN_NEED_SHARED: u32 = 0x40;
+pub const TSPAN_NEED_COLUMN_MAJOR: u32 = 0x80;
 
 pub const TSPAN_IGNORE_READONLY: u32 = 0x0100;
 pub const TSPAN_DETACH: u32 = 0x0200;
 pub const TSPAN_KEEP_ENCODING: u32 = 0x0400;
 pub const TSPAN_TRANSIENT_STREAM: u32 = 0x0800;
 pub const TSPAN_RELEASE_LATER: u32 = 0x1000;
+
 pub const TSPAN_CONVERT: u32 = 0x2000;
 pub const TSPAN_NON_BLOCKING: u32 = 0x4000;
+
+pub const TSPAN_SAME_KIND: u32 = 0x8000;
+
+pub const TSPAN_IMPORT_MAY_COPY: u32 = 0x10000;
 
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -287,9 +300,60 @@ extern "C" {
     pub fn tspan_tensor_close(tensor: *mut tspan_tensor, error: *mut tspan_error) -> i32;
     pub fn tspan_collect(wait: i32) -> i64;
     pub fn tspan_set_collect_callback(callback: tspan_collect_fn);
-    pub fn tspan_tensor_record_stream(
-        tensor: *mut tspan_tensor,
-        request: *const tspan_request,
+    pub fn tspan_tensor_reshape(
+        source: *mut tspan_tensor,
+        shape: *const i64,
+        ndim: i32,
+        tensor: *mut *mut tspan_tensor,
+        error: *mut tspan_error,
+    ) -> i32;
+    pub fn tspan_tensor_permute(
+        source: *mut tspan_tensor,
+        axes: *const i64,
+        ndim: i32,
+        tensor: *mut *mut tspan_tensor,
+        error: *mut tspan_error,
+    ) -> i32;
+    pub fn tspan_tensor_slice(
+        source: *mut tspan_tensor,
+        axis: i32,
+        start: i64,
+        count: i64,
+        step: i64,
+        tensor: *mut *mut tspan_tensor,
+        error: *mut tspan_error,
+    ) -> i32;
+    pub fn tspan_tensor_select(
+        source: *mut tspan_tensor,
+        axis: i32,
+        index: i64,
+        tensor: *mut *mut tspan_tensor,
+        error: *mut tspan_error,
+    ) -> i32;
+    pub fn tspan_tensor_reinterpret(
+        source: *mut tspan_tensor,
+        dtype: tspan_dtype,
+        tensor: *mut *mut tspan_tensor,
+        error: *mut tspan_error,
+    ) -> i32;
+    pub fn tspan_tensor_as_strided(
+        source: *mut tspan_tensor,
+        shape: *const i64,
+        ndim: i32,
+        dtype: tspan_dtype,
+        strides: *const i64,
+        stride_count: i32,
+        offset: i64,
+        tensor: *mut *mut tspan_tensor,
+        error: *mut tspan_error,
+    ) -> i32;
+    pub fn tspan_tensor_with_lod(
+        source: *mut tspan_tensor,
+        sizes: *const i64,
+        levels: i32,
+        offsets: *const i64,
+        count: i64,
+        tensor: *mut *mut tspan_tensor,
         error: *mut tspan_error,
     ) -> i32;
     pub fn tspan_tensor_from_buffer(
@@ -358,6 +422,12 @@ extern "C" {
         source: *mut tspan_tensor,
         destination: *mut tspan_tensor,
         stream: tspan_stream,
+        error: *mut tspan_error,
+    ) -> i32;
+    pub fn tspan_tensor_mark_written(tensor: *mut tspan_tensor);
+    pub fn tspan_tensor_record_stream(
+        tensor: *mut tspan_tensor,
+        request: *const tspan_request,
         error: *mut tspan_error,
     ) -> i32;
     pub fn tspan_bridge_open(

@@ -9,6 +9,10 @@ const DECLARATIONS: &str = concat!(
     include_str!("../src/bridge.rs"),
     include_str!("../src/share.rs"),
     include_str!("../src/arrow.rs"),
+    include_str!("../src/batch.rs"),
+    include_str!("../src/call.rs"),
+    include_str!("../src/push.rs"),
+    include_str!("../src/tree.rs"),
     include_str!("../src/ffi.rs"),
     include_str!("../src/dlpack.rs"),
 );
@@ -17,8 +21,12 @@ const INCLUDES: &str = "
 #include <stddef.h>
 #include <dlpack/dlpack.h>
 #include <tensorspan_arrow.h>
+#include <tensorspan_batch.h>
+#include <tensorspan_call.h>
 #include <tensorspan_ffi.h>
+#include <tensorspan_push.h>
 #include <tensorspan_share.h>
+#include <tensorspan_tree.h>
 ";
 
 const PRELUDE: &str = "
