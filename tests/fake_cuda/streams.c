@@ -247,6 +247,22 @@ CUresult cuStreamSynchronize(CUstream handle) {
     return result;
 }
 
+CUresult cuCtxSynchronize(void) {
+    FAKE_CALL();
+    const CUresult result = fake_current() ? fake_unsafe_in_capture() : CUDA_ERROR_INVALID_CONTEXT;
+    if (result != CUDA_SUCCESS) {
+        return result;
+    }
+    fake_tally("host waits", 1);
+    for (CUstream stream = streams; stream; stream = stream->next) {
+        if (stream->context == fake_current()) {
+            fake_drain(stream);
+        }
+    }
+    fake_pools_synchronize();
+    return CUDA_SUCCESS;
+}
+
 void *fake_cuda_stream_create(int32_t gpu) {
     FAKE_LOCK();
     return create(fake_primary(gpu), false);

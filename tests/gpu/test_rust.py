@@ -1,4 +1,4 @@
-"""Rust on a real GPU: the stream cases of tests/hosts/rust, and torch feeding a Rust process."""
+"""Rust on a real GPU: the programs of tests/hosts/rust, and torch feeding a Rust process."""
 
 import os
 import subprocess
@@ -21,6 +21,13 @@ SPIN_CYCLES = 100_000_000  # about 50 ms
 
 def test_streams():
     subprocess.run([PROGRAMS / "rust_streams"], check=True, timeout=120)
+
+
+def test_cudarc_to_torch_and_back_and_a_kernel():
+    ptx = PROGRAMS.parent / "lib" / "samples" / "saxpy.ptx"
+    environment = os.environ | {"TENSORSPAN_PYTHON": sys.executable}
+    command = [PROGRAMS / "rust_cudarc", ptx, "--torch"]
+    subprocess.run(command, check=True, timeout=120, env=environment)
 
 
 @pytest.mark.parametrize("shared", [False, True])

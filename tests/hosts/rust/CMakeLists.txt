@@ -4,7 +4,7 @@ set(cargo "${CMAKE_COMMAND}" -E env "TENSORSPAN_LIB_DIR=${PROJECT_BINARY_DIR}/li
           "RUSTFLAGS=-Clink-arg=-Wl,-rpath,$ORIGIN/../lib" "${TENSORSPAN_CARGO}")
 set(everything --quiet --locked --workspace --all-features)
 
-set(programs example_rust rust_receiver rust_streams)
+set(programs example_rust rust_cudarc rust_receiver rust_streams)
 list(TRANSFORM programs PREPEND "${PROJECT_BINARY_DIR}/cargo/debug/")
 add_custom_target(rust_programs ALL
                   COMMAND ${cargo} build ${everything} --bins --tests
@@ -15,6 +15,8 @@ add_custom_target(rust_programs ALL
 add_dependencies(rust_programs tensorspan_ffi)
 file(MAKE_DIRECTORY "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
 
+set(samples "${PROJECT_BINARY_DIR}/lib/samples")
+
 function(add_rust_test name)
   add_test(NAME rust.${name} COMMAND ${ARGN} WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
   set(environment
@@ -23,6 +25,7 @@ function(add_rust_test name)
       "TENSORSPAN_BRIDGE_PATH=${PROJECT_BINARY_DIR}/test_bridges"
       "TENSORSPAN_INCLUDE_PATH=${PROJECT_SOURCE_DIR}/abi:${TENSORSPAN_DLPACK_INCLUDE_DIR}"
       ${TENSORSPAN_NATIVE_ENV}
+      "SAMPLES=${samples}"
       "MODEL=${PROJECT_BINARY_DIR}/tiny.onnx")
   set_tests_properties(rust.${name} PROPERTIES TIMEOUT 300 ENVIRONMENT "${environment}")
 endfunction()
@@ -31,6 +34,7 @@ add_rust_test(crates ${cargo} test ${everything} --tests)
 add_rust_test(docs ${cargo} test ${everything} --doc)
 set_tests_properties(rust.docs PROPERTIES FIXTURES_REQUIRED onnx_model)
 add_rust_test(streams "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/rust_streams")
+add_rust_test(cudarc "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/rust_cudarc" "${samples}/saxpy.ptx")
 add_rust_test(channel "${TENSORSPAN_FRAMEWORKS_PYTHON}" tests/hosts/feed.py cpu
               "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/rust_receiver")
 add_rust_test(gpu_channel "${TENSORSPAN_FRAMEWORKS_PYTHON}" tests/hosts/feed.py cuda:0

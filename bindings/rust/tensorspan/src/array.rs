@@ -109,7 +109,7 @@ impl<T: Plain> HostView<T> {
     /// # Safety
     /// As for [`as_mut_slice`](Self::as_mut_slice): nothing else may use the memory meanwhile.
     pub unsafe fn as_mut_array(&mut self) -> Result<ArrayViewMutD<'_, T>> {
-        self.require_writable()?;
+        self.begin_write()?;
         if self.tensor().is_empty() {
             return ArrayViewMutD::from_shape(self.tensor().shape(), &mut []).map_err(too_large);
         }

@@ -80,8 +80,9 @@ impl Bridge {
         // SAFETY: `shape` has that many 64-bit lengths.
         let tensor = request.submit(|request, tensor, error| unsafe {
             sys::tspan_bridge_empty(self.as_raw(), axes, ndim, dtype.0, request, tensor, error)
-        });
-        tensor.map(Tensor)
+        })?;
+        // SAFETY: it is new.
+        Ok(unsafe { Tensor(tensor).cleared() })
     }
 
     /// The framework's current stream on a device, or on its default one.

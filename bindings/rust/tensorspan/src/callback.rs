@@ -51,6 +51,7 @@ unsafe fn own(argument: &sys::tspan_ffi_value) -> Result<Value> {
 fn encode_result(result: &Value) -> Result<sys::tspan_ffi_value> {
     Ok(encode_plain(&match *result {
         Value::Null => Arg::Null,
+        Value::Bool(value) => value.into(),
         Value::Int(value) => Arg::Int(value),
         Value::UInt(value) => Arg::UInt(value),
         Value::Float(value) => Arg::Float(value),

@@ -7,17 +7,25 @@ use std::ptr::{self, NonNull};
 use std::time::{Duration, Instant};
 
 use crate::error::{c_count, c_slice, c_string, check, output};
-use crate::{sys, CopyMode, DType, ErrorKind, Request, Result, Stream, Tensor};
+use crate::nodes::decode;
+use crate::{sys, CopyMode, DType, Error, ErrorKind, Request, Result, Stream, Tensor, Tree};
+
+/// A timeout as C takes it.
+pub(crate) fn nanoseconds(timeout: Option<Duration>) -> i64 {
+    timeout
+        .and_then(|timeout| timeout.as_nanos().try_into().ok())
+        .unwrap_or(sys::TSPAN_FOREVER)
+}
 
 /// Runs a call that takes a timeout, and after a signal again with the time that is left.
-fn restarting<T>(timeout: Option<Duration>, mut call: impl FnMut(i64) -> Result<T>) -> Result<T> {
+pub(crate) fn restarting<T>(
+    timeout: Option<Duration>,
+    mut call: impl FnMut(i64) -> Result<T>,
+) -> Result<T> {
     let limit = timeout.map(|timeout| (timeout, Instant::now()));
     loop {
-        let left = limit.map(|(timeout, start)| timeout.saturating_sub(start.elapsed()).as_nanos());
-        match call(
-            left.and_then(|left| left.try_into().ok())
-                .unwrap_or(sys::TSPAN_FOREVER),
-        ) {
+        let left = limit.map(|(timeout, start)| timeout.saturating_sub(start.elapsed()));
+        match call(nanoseconds(left)) {
             Err(error) if error.kind() == ErrorKind::Interrupted => continue,
             result => return result,
         }
@@ -89,7 +97,7 @@ impl ChannelOptions {
     }
 }
 
-/// What one [`Channel::send`] sent.
+/// What one [`Channel::send`] or [`Channel::send_tree`] sent.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Message {
@@ -97,9 +105,23 @@ pub struct Message {
     pub tensors: Vec<Tensor>,
     /// The metadata.
     pub meta: Vec<u8>,
+    /// `None` for a plain list of `tensors`, so that 1.0's messages hold each tensor once.
+    tree: Option<Tree>,
+}
+
+fn is_plain_list(nodes: &[sys::tspan_node]) -> bool {
+    let is_tensor = |(node, at): (&sys::tspan_node, i64)| {
+        node.kind == sys::TSPAN_NODE_TENSOR && node.integer == at
+    };
+    nodes[0].kind == sys::TSPAN_NODE_LIST && nodes[1..].iter().zip(0..).all(is_tensor)
 }
 
 impl Message {
+    /// The tree that was sent. What [`Channel::send`] sent is a list.
+    pub fn into_tree(self) -> Tree {
+        self.tree.unwrap_or_else(|| self.tensors.into())
+    }
+
     /// # Safety
     /// The caller owns `message`, which this releases.
     pub(crate) unsafe fn take(message: NonNull<sys::tspan_message>) -> Result<Self> {
@@ -111,13 +133,22 @@ impl Message {
                     output(|tensor, error| sys::tspan_message_tensor(message, at, tensor, error))
                 })
                 .map(|tensor| tensor.map(Tensor))
-                .collect::<Result<_>>();
+                .collect::<Result<Vec<_>>>();
             let size = sys::tspan_message_meta_size(message);
             let meta = c_slice(sys::tspan_message_meta(message).cast::<u8>(), size).to_vec();
+            let nodes = c_slice(
+                sys::tspan_message_nodes(message),
+                sys::tspan_message_node_count(message),
+            );
+            let tree = match &tensors {
+                Ok(tensors) if !is_plain_list(nodes) => Some(decode(&mut nodes.iter(), tensors)),
+                _ => None,
+            };
             sys::tspan_message_release(message);
             Ok(Self {
                 tensors: tensors?,
                 meta,
+                tree,
             })
         }
     }
@@ -174,6 +205,32 @@ impl Channel {
                 )
             })
         })
+        .map_err(Error::advise_a_snapshot)
+    }
+
+    /// Blocks until the non-blocking sends have left, and gives the error of one that failed.
+    pub fn flush(&self, timeout: Option<Duration>) -> Result<()> {
+        restarting(timeout, |timeout| {
+            // SAFETY: the channel is open.
+            check(|error| unsafe { sys::tspan_channel_flush(self.0.as_ptr(), timeout, error) })
+        })
+    }
+
+    /// A descriptor to poll for writing. It is ready while a message as large as the last could be
+    /// sent with no wait.
+    pub fn room_fd(&self) -> Result<BorrowedFd<'_>> {
+        let mut fd = -1;
+        // SAFETY: the channel is open, and keeps the descriptor open.
+        unsafe {
+            check(|error| sys::tspan_channel_room_fd(self.0.as_ptr(), &mut fd, error))?;
+            Ok(BorrowedFd::borrow_raw(fd))
+        }
+    }
+
+    /// From now on, CPU tensors arrive at this end as pinned memory, registered through this GPU.
+    pub fn pin_memory(&self, gpu: i32) -> Result<()> {
+        // SAFETY: the channel is open.
+        check(|error| unsafe { sys::tspan_channel_pin_memory(self.0.as_ptr(), gpu, error) })
     }
 
     /// Waits for one message. `Closed` once the peer is gone and all is read.
@@ -195,7 +252,7 @@ impl Channel {
     }
 
     /// [`Tensor::empty`] in one of the channel's recycled segments: fill it, then send it with no
-    /// copy.
+    /// copy. Its items are zero, or what an earlier message left there.
     pub fn empty(&self, shape: &[usize], dtype: DType, request: &Request) -> Result<Tensor> {
         let (axes, ndim) = (shape.as_ptr().cast(), c_count(shape));
         // SAFETY: the channel is open, and `shape` has that many 64-bit lengths.
@@ -278,9 +335,8 @@ impl Tensor {
         // SAFETY: there is room for any description, and the new descriptor is ours.
         let fd = unsafe {
             let bytes = description.as_mut_ptr().cast();
-            check(|error| {
-                sys::tspan_tensor_to_fd(self.as_raw(), &mut fd, bytes, &mut size, error)
-            })?;
+            check(|error| sys::tspan_tensor_to_fd(self.as_raw(), &mut fd, bytes, &mut size, error))
+                .map_err(Error::advise_a_copy_first)?;
             OwnedFd::from_raw_fd(fd)
         };
         description.truncate(size as usize);

@@ -67,6 +67,71 @@ kinds! {
     Protocol = TSPAN_PROTOCOL,
 }
 
+/// Why a hand-over was `Refused`, where another request would mend that.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+#[repr(i32)]
+pub enum Reason {
+    /// The memory is on another device.
+    Device = sys::TSPAN_REASON_DEVICE,
+    /// It is byte-swapped, or lazily conjugated or negated.
+    Encoding = sys::TSPAN_REASON_ENCODING,
+    /// It has another layout.
+    Strides = sys::TSPAN_REASON_STRIDES,
+    /// It is not aligned.
+    Alignment = sys::TSPAN_REASON_ALIGNMENT,
+    /// It is read-only.
+    Readonly = sys::TSPAN_REASON_READONLY,
+    /// No other process can map it.
+    NotShared = sys::TSPAN_REASON_NOT_SHARED,
+    /// The framework has a limit of its own.
+    Framework = sys::TSPAN_REASON_FRAMEWORK,
+    /// The items have another type.
+    DType = sys::TSPAN_REASON_DTYPE,
+    /// The framework lacks their type.
+    NoSuchDType = sys::TSPAN_REASON_NO_SUCH_DTYPE,
+    /// The tensor needs gradients.
+    Gradients = sys::TSPAN_REASON_GRADIENTS,
+}
+
+impl Reason {
+    const ALL: [Self; 10] = [
+        Self::Device,
+        Self::Encoding,
+        Self::Strides,
+        Self::Alignment,
+        Self::Readonly,
+        Self::NotShared,
+        Self::Framework,
+        Self::DType,
+        Self::NoSuchDType,
+        Self::Gradients,
+    ];
+
+    /// The way out, for a call that takes a request.
+    fn advice(self) -> &'static str {
+        match self {
+            Self::DType => "convert it with Request::convert, and allow the copy",
+            Self::NoSuchDType => "convert it to another type with Request::convert",
+            Self::Gradients => "import it with Request::detach, to share its values alone",
+            _ => "allow a copy with Request::copy(CopyMode::IfNeeded)",
+        }
+    }
+
+    /// The way out, for a call that takes none.
+    fn advice_to_copy_first(self) -> &'static str {
+        match self {
+            Self::Device => "first move it with Tensor::copy and Request::device",
+            Self::NotShared => "first copy it with Tensor::copy and Request::shared",
+            Self::DType | Self::NoSuchDType => {
+                "first convert it with Tensor::copy and Request::convert"
+            }
+            Self::Gradients => self.advice(),
+            _ => "first copy it with Tensor::copy",
+        }
+    }
+}
+
 /// A failure, with a message that names the cause and the way out.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Error {
@@ -91,9 +156,56 @@ impl Error {
         self.kind
     }
 
-    /// The `CUresult` of a `Driver` error or the `errno` of a `System` one, else 0.
+    /// The `CUresult` of a `Driver` error or the `errno` of a `System` one. For a refusal, see
+    /// [`reason`](Self::reason).
     pub fn code(&self) -> i32 {
         self.code
+    }
+
+    /// Why it was `Refused`, if another request would mend that.
+    pub fn reason(&self) -> Option<Reason> {
+        let is_it =
+            |&reason: &Reason| self.kind == ErrorKind::Refused && reason as i32 == self.code;
+        Reason::ALL.into_iter().find(is_it)
+    }
+
+    /// Replaces the way out, which ends the message of a refusal that has a reason.
+    #[cold]
+    fn advise(mut self, advice: impl FnOnce(Reason) -> &'static str) -> Self {
+        if let Some(reason) = self.reason() {
+            let cause = self
+                .message
+                .rsplit_once(';')
+                .map_or(&*self.message, |(cause, _)| cause);
+            self.message = format!("{cause}; {}", advice(reason)).into();
+        }
+        self
+    }
+
+    /// For a call that takes no request.
+    pub(crate) fn advise_a_copy_first(self) -> Self {
+        self.advise(Reason::advice_to_copy_first)
+    }
+
+    /// For a send.
+    pub(crate) fn advise_a_snapshot(self) -> Self {
+        self.advise(|_| "send it with CopyMode::IfNeeded, or allocate it with Channel::empty")
+    }
+
+    /// Names the place in a tree where it happened.
+    pub(crate) fn at(self, path: &str) -> Self {
+        Self {
+            message: format!("{path}: {}", self.message).into(),
+            ..self
+        }
+    }
+
+    #[cfg(feature = "cudarc")]
+    pub(crate) fn driver(code: i32, message: String) -> Self {
+        Self {
+            code,
+            ..Self::new(ErrorKind::Driver, message)
+        }
     }
 
     pub(crate) fn invalid(message: impl Into<String>) -> Self {
@@ -149,6 +261,7 @@ pub(crate) fn check(call: impl FnOnce(*mut sys::tspan_error) -> i32) -> Result<(
             code,
             message,
         }
+        .advise(Reason::advice)
     }
 
     let mut buffer = MaybeUninit::<sys::tspan_error>::uninit();

@@ -8,12 +8,14 @@ use crate::error::{c_count, c_slice, c_string, check, output, static_str};
 use crate::sys::{self, tspan_ffi_parameter as Parameter, tspan_ffi_value as Raw};
 use crate::{Arg, Error, Result, Results, Tensor, Value};
 
-/// A function of the C library or of a bridge, with its call prepared. It lives as long as the
+/// A function of the C library, a bridge or a [`Library`](crate::Library), with its call prepared. It lives as long as the
 /// process.
 #[derive(Clone, Copy)]
 pub struct Function {
     raw: ptr::NonNull<sys::tspan_ffi_function>,
     info: &'static sys::tspan_ffi_info,
+    /// Whether it is safe to call with any arguments that fit its signature.
+    is_trusted: bool,
 }
 
 // SAFETY: it is immutable, and any thread may call it.
@@ -22,14 +24,27 @@ unsafe impl Send for Function {}
 unsafe impl Sync for Function {}
 
 impl Function {
-    fn fetch(
+    pub(crate) fn fetch(
         fetch: impl FnOnce(*mut *const sys::tspan_ffi_function, *mut sys::tspan_error) -> i32,
     ) -> Result<Self> {
         let raw =
             output::<sys::tspan_ffi_function>(|function, error| fetch(function.cast(), error))?;
         // SAFETY: a function that was found, and its description, live as long as the process.
         let info = unsafe { &*sys::tspan_ffi_describe(raw.as_ptr()) };
-        Ok(Self { raw, info })
+        Ok(Self {
+            raw,
+            info,
+            is_trusted: !info.bridge.is_null(),
+        })
+    }
+
+    /// # Safety
+    /// It is safe to call with any arguments that fit its signature.
+    pub(crate) unsafe fn vouched(self) -> Self {
+        Self {
+            is_trusted: true,
+            ..self
+        }
     }
 
     pub(crate) fn find(bridge: *mut sys::tspan_bridge, name: &str) -> Result<Self> {
@@ -84,20 +99,20 @@ impl Function {
         unsafe { c_slice(self.info.arguments, self.info.argument_count.into()) }
     }
 
-    /// Calls a bridge's function, once the count, types and ranges of the arguments are checked.
+    /// Calls it, once the count, types and ranges of the arguments are checked.
     ///
     /// What cannot be checked is `Refused` here, and left to
     /// [`call_unchecked`](Self::call_unchecked): a `ptr` parameter, a bare number for a stream, an
     /// `own` parameter other than a tensor, and the C library's own functions.
     pub fn call(&self, arguments: &[Arg<'_>]) -> Result<Results> {
         let mut pairs = self.parameters().iter().zip(arguments);
-        if self.info.bridge.is_null() || !pairs.all(|(wanted, given)| can_check(wanted, given)) {
+        if !self.is_trusted || !pairs.all(|(wanted, given)| can_check(wanted, given)) {
             return Err(Error::refused(format!(
                 "{self:?} may use a raw pointer, stream or descriptor, or take a borrowed value; \
                  use call_unchecked"
             )));
         }
-        // SAFETY: every argument is a live value of the type that the bridge has declared.
+        // SAFETY: every argument is a live value of the type that its signature declares.
         unsafe { self.call_unchecked(arguments) }
     }
 
@@ -108,11 +123,22 @@ impl Function {
     /// any tensor that it makes must meet those of [`Tensor::from_raw`]. If it succeeds, an object,
     /// channel or listener given for an `own` parameter must be forgotten, not used or dropped.
     pub unsafe fn call_unchecked(&self, arguments: &[Arg<'_>]) -> Result<Results> {
+        /// A variadic function's result, and the items or bytes that it points to.
+        const VARIADIC_ROOM: usize = 33;
+        // SAFETY: the caller's promise.
+        unsafe {
+            match self.info.flags & sys::TSPAN_FFI_VARIADIC {
+                0 => self.invoke(arguments, self.info.result_count as usize),
+                _ => self.invoke(&[Arg::List(arguments)], VARIADIC_ROOM),
+            }
+        }
+    }
+
+    /// # Safety
+    /// As for [`call_unchecked`](Self::call_unchecked).
+    unsafe fn invoke(&self, arguments: &[Arg<'_>], result_room: usize) -> Result<Results> {
         const FEW: usize = 6;
-        let (given, count) = (
-            arguments.len(),
-            arguments.len() + self.info.result_count as usize,
-        );
+        let (given, count) = (arguments.len(), arguments.len() + result_room);
         let (mut few, mut many) = ([Raw::default(); FEW], Vec::new());
         let values = few.get_mut(..count).unwrap_or_else(|| {
             many.resize(count, Raw::default());
@@ -139,6 +165,7 @@ impl Function {
             )
         });
         let mut failure = frame.closures.iter().try_for_each(Closure::outcome);
+        let outputs = &outputs[..self.info.result_count as usize];
         let mut results = Vec::with_capacity(outputs.len());
         if status.is_ok() {
             frame.given_away.drain(..).for_each(std::mem::forget);
@@ -150,7 +177,9 @@ impl Function {
                 }
             }
         }
-        failure.and(status).map(|()| Results(results))
+        failure
+            .and(status.map_err(Error::advise_a_copy_first))
+            .map(|()| Results(results))
     }
 }
 

@@ -2,10 +2,10 @@
 
 use std::marker::PhantomData;
 use std::mem::{align_of, size_of, MaybeUninit};
-use std::sync::atomic::{AtomicU16, AtomicU32, AtomicU64, AtomicU8, Ordering::Relaxed};
 use std::{fmt, iter::FusedIterator, ptr::NonNull, slice};
 
 use crate::dtype::normalise;
+use crate::word::Word;
 use crate::{Device, Element, Error, Plain, Request, Result, Stream, Tensor};
 
 /// Runs `$body` for each word of a `$item`, which is as wide as its alignment.
@@ -13,23 +13,23 @@ macro_rules! each_word {
     ($item:ty, $body:ident) => {
         for word in 0..size_of::<$item>() / align_of::<$item>() {
             match align_of::<$item>() {
-                1 => $body!(word, AtomicU8, u8),
-                2 => $body!(word, AtomicU16, u16),
-                4 => $body!(word, AtomicU32, u32),
-                _ => $body!(word, AtomicU64, u64),
+                1 => $body!(word, u8),
+                2 => $body!(word, u16),
+                4 => $body!(word, u32),
+                _ => $body!(word, u64),
             }
         }
     };
 }
 
 /// # Safety
-/// `item` is aligned and readable. Relaxed loads of these widths are allowed on read-only pages.
+/// `item` is aligned and readable.
 #[inline]
 unsafe fn load<T: Element>(item: *const T) -> T {
     let mut value = MaybeUninit::<T>::uninit();
     macro_rules! read {
-        ($word:ident, $atomic:ty, $bits:ty) => {{
-            let bits = (*item.cast::<$atomic>().add($word)).load(Relaxed);
+        ($word:ident, $bits:ty) => {{
+            let bits = Word::load(item.cast::<$bits>().add($word));
             value.as_mut_ptr().cast::<$bits>().add($word).write(bits)
         }};
     }
@@ -46,17 +46,17 @@ unsafe fn load<T: Element>(item: *const T) -> T {
 #[inline]
 unsafe fn store<T: Element>(item: *mut T, value: T) {
     macro_rules! write {
-        ($word:ident, $atomic:ty, $bits:ty) => {{
+        ($word:ident, $bits:ty) => {{
             let bits = std::ptr::addr_of!(value).cast::<$bits>().add($word).read();
-            (*item.cast::<$atomic>().add($word)).store(bits, Relaxed)
+            bits.store(item.cast::<$bits>().add($word))
         }};
     }
     // SAFETY: the caller's promise; and no `Element` has padding.
     unsafe { each_word!(T, write) }
 }
 
-/// A host tensor's items, in place. Each is read and written with relaxed atomics (a complex one in
-/// two parts), so it does no harm if another thread, framework or process writes at the same time.
+/// A host tensor's items, in place. Each is read and written by one instruction (a complex one by
+/// two), so it does no harm if another thread, framework or process writes at the same time.
 #[derive(Clone)]
 pub struct HostView<T> {
     tensor: Tensor,
@@ -77,7 +77,9 @@ impl Tensor {
             .dtype(T::DTYPE)
             .alignment(align_of::<T>())
             .item_strides();
-        let tensor = self.require(&request.stream(&Stream::host()))?;
+        let tensor = self
+            .require(&request.stream(&Stream::host()))
+            .map_err(Error::advise_a_copy_first)?;
         Ok(HostView {
             tensor,
             item: PhantomData,
@@ -112,13 +114,12 @@ impl<T: Element> HostView<T> {
         Some(self.first().wrapping_byte_offset(offset))
     }
 
-    pub(crate) fn require_writable(&self) -> Result<()> {
-        match self.tensor.is_readonly() {
-            true => Err(Error::refused(
-                "the tensor is read-only; write to a copy of it",
-            )),
-            false => Ok(()),
-        }
+    /// Checks that a write is allowed, and tells the producer of it.
+    #[inline]
+    pub(crate) fn begin_write(&self) -> Result<()> {
+        self.tensor.require_writable()?;
+        self.tensor.mark_written();
+        Ok(())
     }
 
     /// The item at `index`; `None` if that is outside the shape.
@@ -131,7 +132,7 @@ impl<T: Element> HostView<T> {
     /// Writes the item at `index`. `Invalid` outside the shape, and `Refused` if it is read-only.
     #[inline]
     pub fn set(&self, index: &[usize], value: T) -> Result<()> {
-        self.require_writable()?;
+        self.begin_write()?;
         let item = self.locate(index).ok_or_else(|| {
             let shape = self.tensor.shape();
             Error::invalid(format!(
@@ -168,7 +169,9 @@ impl<T: Element> HostView<T> {
 
 impl<T: Plain> HostView<T> {
     fn dense_items(&self) -> Result<(*mut T, usize)> {
-        self.tensor.require(&Request::new().row_major())?;
+        self.tensor
+            .require(&Request::new().row_major())
+            .map_err(Error::advise_a_copy_first)?;
         Ok((self.first(), self.tensor.len()))
     }
 
@@ -189,7 +192,7 @@ impl<T: Plain> HostView<T> {
     /// Nothing else may read or write the memory while the slice lives. `&mut self` cannot show
     /// that, since other handles may exist.
     pub unsafe fn as_mut_slice(&mut self) -> Result<&mut [T]> {
-        self.require_writable()?;
+        self.begin_write()?;
         let (items, count) = self.dense_items()?;
         // SAFETY: the caller's promise.
         Ok(unsafe { slice::from_raw_parts_mut(items, count) })

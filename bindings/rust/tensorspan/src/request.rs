@@ -23,7 +23,7 @@ pub enum CopyMode {
 #[must_use]
 pub struct Request {
     flags: u32,
-    copy: CopyMode,
+    copy: Option<CopyMode>,
     alignment: i32,
     dtype: sys::tspan_dtype,
     device: (i32, i32),
@@ -54,6 +54,8 @@ impl Request {
         writable = TSPAN_NEED_WRITABLE,
         /// Needs dense memory with the last axis fastest.
         row_major = TSPAN_NEED_ROW_MAJOR,
+        /// Needs dense memory with the first axis fastest.
+        column_major = TSPAN_NEED_COLUMN_MAJOR,
         /// Needs no gap, overlap or reversal, in any order of the axes.
         dense = TSPAN_NEED_DENSE,
         /// Needs strides that are not negative.
@@ -68,6 +70,8 @@ impl Request {
         detach = TSPAN_DETACH,
         /// Accepts swapped bytes, and a lazy conjugate or sign, as flags of the result.
         keep_encoding = TSPAN_KEEP_ENCODING,
+        /// Only queues a copy to a GPU or to pinned memory, and waits for no GPU work.
+        non_blocking = TSPAN_NON_BLOCKING,
     }
 
     /// Treats read-only memory as writable, for a consumer that has no such notion.
@@ -81,7 +85,7 @@ impl Request {
 
     /// Says when a copy may meet the needs.
     pub fn copy(mut self, copy: CopyMode) -> Self {
-        self.copy = copy;
+        self.copy = Some(copy);
         self
     }
 
@@ -91,10 +95,17 @@ impl Request {
         self
     }
 
-    /// Needs this item type. Any other is refused, never converted.
+    /// Needs this item type. Any other is refused; see [`convert`](Self::convert).
     pub fn dtype(mut self, dtype: DType) -> Self {
         self.dtype = dtype.0;
         self
+    }
+
+    /// Needs this item type, and converts any other. Unless [`copy`](Self::copy) says otherwise,
+    /// this allows a copy whenever the type or the device changes.
+    pub fn convert(mut self, dtype: DType) -> Self {
+        self.flags |= sys::TSPAN_CONVERT;
+        self.dtype(dtype)
     }
 
     /// Needs memory on this device.
@@ -118,6 +129,46 @@ impl Request {
         self
     }
 
+    #[inline]
+    fn copy_mode(&self) -> i32 {
+        match self.copy {
+            Some(copy) => copy as i32,
+            None if self.flags & sys::TSPAN_CONVERT != 0 => sys::TSPAN_COPY_IF_CHANGED,
+            None => sys::TSPAN_COPY_NEVER,
+        }
+    }
+
+    /// Takes an object as it is, for a later hand-over that meets this request.
+    pub(crate) fn for_import(&self) -> Self {
+        let mut flags = self.flags & sys::TSPAN_DETACH | sys::TSPAN_KEEP_ENCODING;
+        if self.copy_mode() != sys::TSPAN_COPY_NEVER {
+            flags |= sys::TSPAN_IMPORT_MAY_COPY;
+        }
+        Self {
+            flags,
+            producer_stream: self.producer_stream,
+            ..Self::new()
+        }
+    }
+
+    /// In a tree, a conversion applies only to the tensors of its own kind.
+    pub(crate) fn for_tree(&self) -> Self {
+        let mut request = self.clone();
+        if self.flags & sys::TSPAN_CONVERT != 0 {
+            request.flags |= sys::TSPAN_SAME_KIND;
+        }
+        request
+    }
+
+    /// Makes a hand-over give what [`Tensor::copy`](crate::Tensor::copy) does.
+    pub(crate) fn for_copy(&self) -> Self {
+        let request = self.clone().copy(CopyMode::Always);
+        match self.flags & sys::TSPAN_NEED_COLUMN_MAJOR {
+            0 => request.row_major(),
+            _ => request,
+        }
+    }
+
     /// [`Self::lend`] for a call whose output is a pointer.
     #[inline]
     pub(crate) fn submit<T>(
@@ -133,7 +184,7 @@ impl Request {
         let (stream, hold) = Stream::lend(self.stream.as_ref());
         let request = sys::tspan_request {
             flags: self.flags,
-            copy: self.copy as i32,
+            copy: self.copy_mode(),
             alignment: self.alignment,
             dtype: self.dtype,
             device_type: self.device.0,

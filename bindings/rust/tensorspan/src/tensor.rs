@@ -24,9 +24,30 @@ unsafe impl Send for Tensor {}
 unsafe impl Sync for Tensor {}
 
 impl Tensor {
-    /// New row-major memory, aligned to 256 bytes, on the request's device and stream. Its items
-    /// have unspecified values.
+    /// New row-major memory, aligned to 256 bytes, on the request's device and stream. On the CPU
+    /// its items are zero. In the driver's memory they keep whatever bytes were there.
     pub fn empty(shape: &[usize], dtype: DType, request: &Request) -> Result<Self> {
+        // SAFETY: nothing reads it before it is cleared.
+        unsafe { Self::uninit(shape, dtype, request).map(|new| new.cleared()) }
+    }
+
+    /// Writes zeros over memory from the CPU's allocator, which would else be uninitialised.
+    ///
+    /// # Safety
+    /// The tensor is dense and writable, and nothing else uses it yet.
+    pub(crate) unsafe fn cleared(self) -> Self {
+        if self.device() == Device::Cpu && !self.is_empty() {
+            // SAFETY: the caller's promise.
+            unsafe { self.data_ptr().cast::<u8>().write_bytes(0, self.nbytes()) };
+        }
+        self
+    }
+
+    /// [`empty`](Self::empty), without the cost of writing zeros.
+    ///
+    /// # Safety
+    /// No item may be read before it has been written.
+    pub unsafe fn uninit(shape: &[usize], dtype: DType, request: &Request) -> Result<Self> {
         // SAFETY: `shape` has that many 64-bit lengths.
         let tensor = request.submit(|request, tensor, error| unsafe {
             let axes = shape.as_ptr().cast();
@@ -103,6 +124,24 @@ impl Tensor {
         self.has(sys::TSPAN_READONLY)
     }
 
+    #[inline]
+    pub(crate) fn require_writable(&self) -> Result<()> {
+        match self.is_readonly() {
+            true => Err(Error::refused(
+                "the tensor is read-only; write to a copy of it",
+            )),
+            false => Ok(()),
+        }
+    }
+
+    /// Tells the producer that you have written the memory through [`data_ptr`](Self::data_ptr), or
+    /// have queued a write, which autograd has to know of. The crate's own writes do this.
+    #[inline]
+    pub fn mark_written(&self) {
+        // SAFETY: the tensor is alive.
+        unsafe { sys::tspan_tensor_mark_written(self.as_raw()) }
+    }
+
     /// Whether it is dense, with the last axis fastest.
     pub fn is_row_major(&self) -> bool {
         self.has(sys::TSPAN_ROW_MAJOR)
@@ -162,7 +201,8 @@ impl Tensor {
         tensor.map(Self)
     }
 
-    /// A row-major copy on the request's device. A copy to the host is complete on return.
+    /// A copy on the request's device, row-major unless it asks for column-major. A copy to the
+    /// CPU is complete on return.
     pub fn copy(&self, request: &Request) -> Result<Self> {
         // SAFETY: the tensor is alive.
         let tensor = request.submit(|request, tensor, error| unsafe {

@@ -144,6 +144,9 @@ pub enum Value {
     Listener(Listener),
     Message(Message),
     Pointer(*mut c_void),
+    Bool(bool),
+    /// From a function that is built for tvm-ffi.
+    List(Vec<Value>),
 }
 
 impl Value {
@@ -155,6 +158,17 @@ impl Value {
         Ok(match (value.r#type, pointer) {
             (TSPAN_FFI_I32 | TSPAN_FFI_U32 | TSPAN_FFI_I64 | TSPAN_FFI_STREAM, _) => {
                 Self::Int(integer)
+            }
+            (TSPAN_FFI_BOOL, _) => Self::Bool(integer != 0),
+            (TSPAN_FFI_LIST, _) => {
+                // SAFETY: the caller's promise. Each is taken before any failure counts.
+                let items: Vec<_> = unsafe {
+                    c_slice(value.pointer.cast(), integer)
+                        .iter()
+                        .map(|item| Self::take(item))
+                        .collect()
+                };
+                Self::List(items.into_iter().collect::<Result<_>>()?)
             }
             (TSPAN_FFI_U64, _) => Self::UInt(integer as u64),
             (TSPAN_FFI_F64, _) => Self::Float(value.real),
@@ -226,7 +240,7 @@ macro_rules! from_value {
 
 from_value!(Int: i64, UInt: u64, Float: f64, Str: String, Bytes: Vec<u8>, DType: DType);
 from_value!(Tensor: Tensor, Object: Object, Bridge: Bridge, Pointer: *mut c_void);
-from_value!(Channel: Channel, Listener: Listener, Message: Message);
+from_value!(Bool: bool, List: Vec<Value>, Channel: Channel, Listener: Listener, Message: Message);
 
 impl<T: FromValue> FromValue for Option<T> {
     fn from_value(value: Value) -> Result<Self, Value> {

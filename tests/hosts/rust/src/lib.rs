@@ -76,12 +76,17 @@ pub fn new_stream(token: Arc<()>) -> Stream {
 
 /// Keeps a stream busy for a while. The fake driver's work never runs until it is waited for.
 pub fn stall(stream: &Stream) {
-    extern "C" fn sleep(_: Handle) {
-        thread::sleep(Duration::from_millis(500));
+    stall_for(stream, 500);
+}
+
+/// The same for a given time.
+pub fn stall_for(stream: &Stream, milliseconds: u64) {
+    extern "C" fn sleep(milliseconds: u64) {
+        thread::sleep(Duration::from_millis(milliseconds));
     }
     if fake_count(c"calls").is_none() {
         let stream = stream.to_cuda().unwrap();
-        driver!(c"cuLaunchHostFunc"(stream => Handle, sleep => extern "C" fn(Handle), 0 => usize));
+        driver!(c"cuLaunchHostFunc"(stream => Handle, sleep => extern "C" fn(u64), milliseconds => u64));
     }
 }
 
@@ -91,4 +96,12 @@ pub fn launch_copy(stream: &Stream, from: &Tensor, to: &Tensor) {
     let (stream, bytes) = (stream.to_cuda().unwrap(), to.nbytes());
     let (from, to) = (from.data_ptr(), to.data_ptr());
     driver!(c"cuMemcpyAsync"(to => Handle, from => Handle, bytes => usize, stream => Handle));
+}
+
+/// An array of functions that take a `$scene`, each with its name.
+#[macro_export]
+macro_rules! cases {
+    ($scene:ty: $($case:ident,)*) => {
+        [$((stringify!($case), $case as fn(&$scene) -> tensorspan::Result<()>)),*]
+    };
 }

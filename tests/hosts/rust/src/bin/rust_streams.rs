@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use tensorspan::*;
-use tensorspan_checks::{fake_count, launch_copy, new_stream, stall, start_driver};
+use tensorspan_checks::{cases, fake_count, launch_copy, new_stream, stall, start_driver};
 
 const COUNT: usize = 1024;
 
@@ -209,13 +209,10 @@ fn one_stream_waits_for_another(scene: &Scene) -> Result<()> {
     Ok(())
 }
 
-macro_rules! cases {
-    ($($case:ident,)*) => { [$((stringify!($case), $case as fn(&Scene) -> Result<()>)),*] };
-}
-
 fn main() -> Result<()> {
     start_driver();
     for (name, case) in cases![
+        Scene:
         the_consumer_waits_and_the_host_does_not,
         dlpack_is_ordered_on_the_named_stream,
         cai_3_names_the_stream_and_cai_2_waits,
