@@ -124,7 +124,7 @@ static void add_rounds(tsi_conversion *job) {
         tsi_plane_digit *own = &job->digits[i];
         const uint32_t extent = own->digit.extent.value;
         uint32_t rounds = MOST_ROUNDS;
-        while (extent % rounds != 0) {
+        while (rounds > 1 && extent % rounds != 0) {
             rounds--;
         }
         const bool is_whole_row = has_whole_rows && own->y * extent == job->height;
@@ -152,7 +152,7 @@ void tsi_launch_convert(const tsi_plan *plan, tsi_item_rule rule, tsi_launch *la
     job->operands = (tsi_operands){.source = plan->source, .destination = plan->destination};
     job->rule = rule;
     job->packs = y.destination == plan->item_size && packed_bytes <= TSI_CHUNK &&
-                 places_of(plan, TSI_DESTINATION, plan->ndim - 1) % packed_bytes == 0;
+                 (places_of(plan, TSI_DESTINATION, plan->ndim - 1) & (packed_bytes - 1)) == 0;
     job->threads = 1;
     job->rounds = 1;
     job->ndigits = 0;

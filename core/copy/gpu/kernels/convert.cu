@@ -2,29 +2,31 @@
  * that they share cache lines, and the L1 cache then serves them faster than memory fills it. */
 #include "item.cuh"
 
-/* A thread's share. Lanes that lie beyond y read the first lane's item, and write nothing. */
+/* A thread's share. Lanes that lie beyond y read the first lane's item, and write nothing. The
+ * addresses are integers, as the compiler would keep each pointer twice and run out of registers.
+ */
 typedef struct share {
-    const char *sources[TSI_LANES];
-    char *destination;
+    uint64_t sources[TSI_LANES];
+    uint64_t destination;
     int32_t lanes;
     int32_t steps;
 } share;
 
 DEVICE share find_share(const tsi_conversion *job, uint32_t index) {
-    const char *source = job->operands.source;
-    share own = {{0}, job->operands.destination, 0, 0};
+    uint64_t source = (uint64_t)job->operands.source;
+    share own = {{0}, (uint64_t)job->operands.destination, 0, 0};
     uint32_t x = 0;
     uint32_t y = 0;
     ROLLED for (int32_t i = 0; i < job->ndigits; i++) {
         const uint32_t digit = take_digit(&index, job->digits[i].digit.extent);
-        source += digit * job->digits[i].digit.source;
-        own.destination += digit * job->digits[i].digit.destination;
+        source += digit * (uint64_t)job->digits[i].digit.source;
+        own.destination += digit * (uint64_t)job->digits[i].digit.destination;
         x += digit * job->digits[i].x;
         y += digit * job->digits[i].y;
     }
     UNROLLED for (uint32_t lane = 0; lane < TSI_LANES; lane++) {
         const bool exists = y + lane * job->lane_y < job->height;
-        own.sources[lane] = exists ? source + lane * job->lane.source : source;
+        own.sources[lane] = exists ? source + lane * (uint64_t)job->lane.source : source;
         own.lanes += exists;
     }
     if (own.lanes > 0 && x < job->width) {
@@ -50,14 +52,14 @@ DEVICE void store_packed(char *at, int32_t size, const uint64_t *values) {
 
 DEVICE void advance(share *own, tsi_move by) {
     UNROLLED for (int32_t lane = 0; lane < TSI_LANES; lane++) {
-        own->sources[lane] += by.source;
+        own->sources[lane] += (uint64_t)by.source;
     }
-    own->destination += by.destination;
+    own->destination += (uint64_t)by.destination;
 }
 
 DEVICE void load_lanes(const share *own, tsi_item_rule rule, uint64_t *values) {
     UNROLLED for (int32_t lane = 0; lane < TSI_LANES; lane++) {
-        values[lane] = load_item(own->sources[lane], rule);
+        values[lane] = load_item(global_pointer(own->sources[lane]), rule);
     }
 }
 
@@ -70,12 +72,13 @@ DEVICE void convert_lanes(const tsi_conversion *job, const share *own, tsi_item_
             is_constant ? convert_item(values[lane], rule) : convert_any_item(values[lane], rule);
     }
     if (size_of(rule.to) < 8 && job->packs && own->lanes == TSI_LANES) {
-        store_packed(own->destination, size_of(rule.to), values);
+        store_packed(global_pointer(own->destination), size_of(rule.to), values);
         return;
     }
     UNROLLED for (int32_t lane = 0; lane < TSI_LANES; lane++) {
         if (lane < own->lanes) {
-            store_item(own->destination + lane * job->lane.destination, rule, values[lane]);
+            store_item(global_pointer(own->destination) + lane * job->lane.destination, rule,
+                       values[lane]);
         }
     }
 }
@@ -102,7 +105,7 @@ DEVICE void check_share(const tsi_conversion *job, share own) {
         }
     }
     if (misfit != 0) {
-        *(uint64_t *)own.destination = misfit;
+        *(uint64_t *)global_pointer(own.destination) = misfit;
     }
 }
 
