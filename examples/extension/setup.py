@@ -1,4 +1,4 @@
-"""The extensions need tensorspan's headers, and link nothing."""
+"""The extensions need tensorspan's headers, and do not link its library."""
 
 import tensorspan
 from setuptools import Extension, setup
@@ -11,6 +11,8 @@ setup(
             include_dirs=[tensorspan.get_include()],
             define_macros=[("Py_LIMITED_API", "0x030B0000")],
             py_limited_api=True,
+            # auditwheel fails on a module so small that it needs nothing of the C library.
+            extra_link_args=["-Wl,--no-as-needed", "-lc"],
         )
         for name, source in (("tinyarray", "array.c"), ("tinymatrix", "matrix.c"))
     ],

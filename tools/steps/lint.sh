@@ -38,7 +38,7 @@ lint_rust() {
 }
 
 lint_shell() {
-    shellcheck --external-sources .ci/run tools/dev tools/steps/*.sh tests/gpu/run
+    shellcheck --external-sources .ci/run tools/dev tools/steps/*.sh tests/gpu/run tests/support/cached-compile
 }
 
 lint_layers() {
