@@ -1,16 +1,15 @@
 /* The search path: TENSORSPAN_BRIDGE_PATH, then the folder beside the core. Never the working
  * folder, which may belong to someone else. */
 #include <dirent.h>
-#include <dlfcn.h>
 #include <errno.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/auxv.h>
 #include <unistd.h>
 
 #include "base/log.h"
+#include "base/module.h"
 #include "bridge/bridge.h"
 
 #define PREFIX "tspan_bridge_"
@@ -21,15 +20,9 @@ static char home[PATH_MAX];
 /* At load time, because the core's own path may be relative to a working folder that will change.
  */
 __attribute__((constructor)) static void find_home(void) {
-    Dl_info core;
-    Dl_info program;
-    if (!dladdr(home, &core) || !core.dli_fname) {
-        return;
-    }
-    const bool is_static =
-        dladdr((void *)getauxval(AT_PHDR), &program) && program.dli_fbase == core.dli_fbase;
+    const char *module = tsi_module_path();
     char file[PATH_MAX];
-    if (realpath(is_static ? "/proc/self/exe" : core.dli_fname, file)) {
+    if (realpath(module ? module : "/proc/self/exe", file)) {
         const int length = (int)(strrchr(file, '/') - file);
         if (snprintf(home, sizeof home, "%.*s/tensorspan", length, file) >= (int)sizeof home) {
             home[0] = '\0';

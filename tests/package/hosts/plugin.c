@@ -6,7 +6,7 @@
 TSPAN_API int plugin_copy(void);
 TSPAN_API int plugin_use_bridge(void);
 
-static _Thread_local volatile char scratch[2048];
+static _Thread_local volatile int scratch[512];
 
 /* Large enough for the worker threads. */
 int plugin_copy(void) {
