@@ -11,7 +11,6 @@ add_subdirectory(julia)
 add_subdirectory(rust)
 
 tensorspan_add_pytest(package.julia package_test.py::test_julia_pkg_develop)
-tensorspan_add_pytest(package.rust package_test.py::test_cargo_git_dependency)
-set_property(TEST package.julia package.rust PROPERTY LABELS package)
-set_property(TEST package.julia package.rust APPEND PROPERTY ENVIRONMENT ${TENSORSPAN_NATIVE_ENV}
-             "JULIA=${TENSORSPAN_JULIA}" "CARGO=${TENSORSPAN_CARGO}")
+set_property(TEST package.julia PROPERTY LABELS package)
+set_property(TEST package.julia APPEND PROPERTY ENVIRONMENT ${TENSORSPAN_NATIVE_ENV}
+             "JULIA=${TENSORSPAN_JULIA}")

@@ -1,4 +1,4 @@
-"""The Rust crate and the Julia package, each installed from an empty folder and used."""
+"""The Julia package, installed from an empty folder and used."""
 
 import os
 import shutil
@@ -37,28 +37,6 @@ def repository(tmp_path_factory):
     run("git", "add", ".", cwd=folder)
     run("git", *author, "commit", "-q", "--no-gpg-sign", "-m", "Test", cwd=folder)
     return folder
-
-
-def test_cargo_git_dependency(tmp_path, lib, repository):
-    # Cargo keeps each git source in its home, so this one shares only the registry and settings.
-    usual_home = Path(os.environ.get("CARGO_HOME", Path.home() / ".cargo"))
-    home = tmp_path / "home"
-    home.mkdir()
-    for name in ("registry", "config.toml"):
-        if (usual_home / name).exists():
-            (home / name).symlink_to(usual_home / name)
-
-    def cargo(*arguments, cwd):
-        variables = {"PKG_CONFIG_PATH": lib / "pkgconfig", "TENSORSPAN_LIB_DIR": ""}
-        variables |= {"RUSTFLAGS": f"-C link-arg=-Wl,-rpath,{lib}", "CARGO_TARGET_DIR": "target"}
-        run(os.environ["CARGO"], *arguments, cwd=cwd, CARGO_HOME=home, **variables)
-
-    project = tmp_path / "app"
-    cargo("new", "app", cwd=tmp_path)
-    cargo("add", "tensorspan", "--git", repository.as_uri(), cwd=project)
-    (project / "src/main.rs").write_text(first_sample("rust"))
-    cargo("build", cwd=project)
-    run(project / "target/debug/app", cwd="/")
 
 
 def test_julia_pkg_develop(tmp_path, lib, repository):

@@ -1,10 +1,20 @@
-//! Finds the installed libraries. They are linked as shared ones, so that a process has one core
-//! even when it also loads the Python package.
+//! Finds the libraries, or builds them. They are always linked as shared ones, so that a process
+//! has one core even when it also loads the Python package.
 
-use std::{env, path::PathBuf, process::ExitCode};
+mod vendor;
 
-fn link_from(folder: PathBuf) -> Result<(), String> {
-    for name in ["tensorspan_ffi", "tensorspan"] {
+use std::{env, ffi::OsString, path::Path, process::ExitCode};
+
+const LIBRARIES: [&str; 2] = ["tensorspan_ffi", "tensorspan"];
+
+/// An environment variable that the build depends on, unless it is empty.
+fn setting(name: &str) -> Option<OsString> {
+    println!("cargo:rerun-if-env-changed={name}");
+    env::var_os(name).filter(|value| !value.is_empty())
+}
+
+fn link_from(folder: &Path) -> Result<(), String> {
+    for name in LIBRARIES {
         if !folder.is_absolute() || !folder.join(format!("lib{name}.so")).exists() {
             return Err(format!(
                 "TENSORSPAN_LIB_DIR is {folder:?}; it must be the absolute path of the folder \
@@ -25,8 +35,9 @@ fn link_by_pkg_config() -> Result<(), String> {
             .probe(package)
             .map_err(|error| {
                 format!(
-                    "{error}\nInstall the tensorspan C library, and then set TENSORSPAN_LIB_DIR \
-                     to its lib folder or PKG_CONFIG_PATH to its lib/pkgconfig folder."
+                    "{error}\nTurn on the feature `vendored`, which builds the tensorspan C \
+                     library. Or install that, and set TENSORSPAN_LIB_DIR to its lib folder or \
+                     PKG_CONFIG_PATH to its lib/pkgconfig folder."
                 )
             })?;
     }
@@ -41,10 +52,10 @@ fn main() -> ExitCode {
             return ExitCode::SUCCESS;
         }
     }
-    println!("cargo:rerun-if-env-changed=TENSORSPAN_LIB_DIR");
-    let linked = match env::var_os("TENSORSPAN_LIB_DIR") {
-        Some(folder) if !folder.is_empty() => link_from(folder.into()),
-        _ => link_by_pkg_config(),
+    let linked = match setting("TENSORSPAN_LIB_DIR") {
+        Some(folder) => link_from(folder.as_ref()),
+        None if cfg!(feature = "vendored") => vendor::build().and_then(|stubs| link_from(&stubs)),
+        None => link_by_pkg_config(),
     };
     match linked {
         Ok(()) => ExitCode::SUCCESS,

@@ -26,16 +26,26 @@ function(add_rust_test name)
       "TENSORSPAN_INCLUDE_PATH=${PROJECT_SOURCE_DIR}/abi:${TENSORSPAN_DLPACK_INCLUDE_DIR}"
       ${TENSORSPAN_NATIVE_ENV}
       "SAMPLES=${samples}"
+      "TENSORSPAN_TVM_FFI=${samples}/libtvm_ffi.so"
       "MODEL=${PROJECT_BINARY_DIR}/tiny.onnx")
   set_tests_properties(rust.${name} PROPERTIES TIMEOUT 300 ENVIRONMENT "${environment}")
 endfunction()
 
 add_rust_test(crates ${cargo} test ${everything} --tests)
+# One process loads torch, ONNX Runtime and tvm-ffi in any order, so it needs the newest C++ library.
+get_filename_component(frameworks_bin "${TENSORSPAN_FRAMEWORKS_PYTHON}" DIRECTORY)
+set_property(TEST rust.crates APPEND PROPERTY ENVIRONMENT
+             "LD_PRELOAD=${frameworks_bin}/../lib/libstdc++.so.6")
 add_rust_test(docs ${cargo} test ${everything} --doc)
-set_tests_properties(rust.docs PROPERTIES FIXTURES_REQUIRED onnx_model)
+set_tests_properties(rust.crates rust.docs PROPERTIES FIXTURES_REQUIRED onnx_model)
 add_rust_test(streams "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/rust_streams")
 add_rust_test(cudarc "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/rust_cudarc" "${samples}/saxpy.ptx")
 add_rust_test(channel "${TENSORSPAN_FRAMEWORKS_PYTHON}" tests/hosts/feed.py cpu
               "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/rust_receiver")
 add_rust_test(gpu_channel "${TENSORSPAN_FRAMEWORKS_PYTHON}" tests/hosts/feed.py cuda:0
               "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/rust_receiver" --gpu)
+
+tensorspan_add_pytest(package.rust test_cargo.py)
+set_tests_properties(package.rust PROPERTIES LABELS package TIMEOUT 900)
+set_property(TEST package.rust APPEND PROPERTY ENVIRONMENT "CARGO=${TENSORSPAN_CARGO}"
+             ${TENSORSPAN_CACHED_BUILD_ENV})

@@ -1,7 +1,8 @@
 //! Declarations of `libtensorspan` and `libtensorspan_ffi`, under their C names. The headers give
 //! the rules of each; the `tensorspan` crate is the safe interface.
 //!
-//! The build links the libraries in the folder `TENSORSPAN_LIB_DIR`, or else asks pkg-config.
+//! The build links the libraries in the folder `TENSORSPAN_LIB_DIR`, if that is set. Otherwise it
+//! builds them, with the feature `vendored`, or else asks pkg-config.
 //!
 //! A struct that starts with `size` gains fields in later versions, as it does in C. End its
 //! literal with `..Default::default()`.

@@ -25,7 +25,7 @@ impl Tensor {
         ) -> i32,
     ) -> Result<Self> {
         let view = output(|view, error| make(self.as_raw(), view, error));
-        view.map(Self).map_err(Error::advise_a_copy_first)
+        view.map(Self)
     }
 
     /// The same items in row-major order, under another shape. `Refused` if no strides can

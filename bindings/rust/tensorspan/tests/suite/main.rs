@@ -1,12 +1,17 @@
-//! Needs the bridge `ffi_test` in `TENSORSPAN_BRIDGE_PATH`, as `ctest -R rust` arranges. Whatever
-//! needs a GPU is in the repository's `tests/hosts/rust`.
+//! Needs the bridge `ffi_test`, Python's frameworks and the samples, as `ctest -R rust` arranges.
+//! Whatever needs a GPU is in the repository's `tests/hosts/rust`.
 
 mod arrays;
 mod calls;
 mod channels;
 mod dlpack;
+mod libraries;
 mod lifetime;
+mod python;
+mod soundness;
 mod tensors;
+mod trees;
+mod views;
 
 use std::fmt::Debug;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -24,6 +29,10 @@ fn test_bridge() -> (Bridge, MutexGuard<'static, ()>) {
 fn counting(shape: &[usize]) -> Tensor {
     let items = (0..shape.iter().product()).map(|item: usize| item as f32);
     Tensor::from_vec(items.collect(), shape).unwrap()
+}
+
+fn items(tensor: &Tensor) -> Vec<f32> {
+    tensor.to_vec().unwrap()
 }
 
 #[track_caller]

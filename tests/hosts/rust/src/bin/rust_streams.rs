@@ -209,6 +209,48 @@ fn one_stream_waits_for_another(scene: &Scene) -> Result<()> {
     Ok(())
 }
 
+fn non_blocking_copies_and_sends_do_not_wait(scene: &Scene) -> Result<()> {
+    let (sender, receiver) = Channel::pair()?;
+    let pinned = Request::new().device(Device::Pinned).non_blocking();
+    let hand_on = |tensor: Tensor| {
+        let batch = tree!({"x": tensor});
+        sender.send_tree_with(&batch, b"", &SendOptions::new().non_blocking())?;
+        batch.copy(&pinned)
+    };
+    hand_on(scene.lend(Owner::default())?)?; // this one may wait, to allocate
+    sender.flush(None)?;
+    drop(receiver.recv()?);
+    collect_all();
+
+    let downloaded = hand_on(scene.pending()?)?;
+    // The sending thread waits for the snapshot, which on the fake driver runs it at once.
+    assert!(fake_count(c"calls").is_some() || !scene.producer.is_idle()?);
+    assert_eq!(downloaded["x"].to_tensor()?.to_vec::<i32>()?, [7; COUNT]);
+    sender.flush(None)?;
+    assert_eq!(
+        receiver.recv()?.into_tree()["x"]
+            .to_tensor()?
+            .to_vec::<i32>()?,
+        [7; COUNT]
+    );
+    Ok(())
+}
+
+fn a_non_blocking_upload_does_not_wait(scene: &Scene) -> Result<()> {
+    let options = CopyOptions::new().non_blocking();
+    let upload = |to: &Tensor| {
+        Tensor::with_slice(&[9; COUNT], &[COUNT], |from| {
+            from.copy_into_with(to, &options)
+        })
+    };
+    upload(&scene.seen)?; // this one may wait, to allocate
+    let tensor = scene.pending()?;
+    upload(&tensor)?;
+    assert!(!scene.producer.is_idle()?);
+    assert_eq!(scene.read_on(&scene.producer, &tensor)?, 9);
+    Ok(())
+}
+
 fn main() -> Result<()> {
     start_driver();
     for (name, case) in cases![
@@ -224,6 +266,8 @@ fn main() -> Result<()> {
         a_tensor_keeps_its_stream_alive,
         streams_are_queried_and_ordered_through_libffi,
         one_stream_waits_for_another,
+        non_blocking_copies_and_sends_do_not_wait,
+        a_non_blocking_upload_does_not_wait,
         the_race_is_real_with_no_order,
     ] {
         println!("{name}");
