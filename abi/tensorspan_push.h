@@ -15,9 +15,10 @@
  * Failures  Both sides get TSPAN_INVALID for a mismatch. If one side fails in any other way once
  *           both have begun, or dies, the other gets TSPAN_CLOSED. The message says whether the
  *           destination is partly written. A push that ends before its peer began is withdrawn:
- *           the next pull skips it.
- * Order     A push takes its turn among the end's messages, and must be met by a pull. Send nothing
- *           else on that end until it has returned. The other direction stays free.
+ *           the next pull or receive skips it.
+ * Order     A push takes its turn among the end's messages, and must be met by a pull: a receive
+ *           fails, and so does the push. Send nothing else on that end until the push has returned.
+ *           The other direction stays free.
  */
 #ifndef TENSORSPAN_PUSH_H
 #define TENSORSPAN_PUSH_H
@@ -38,7 +39,7 @@ TSPAN_API int32_t tspan_channel_push(tspan_channel *channel, const char *const *
 
 /* Blocks until a push has been written to the tensors: after their pending work, and completely, so
  * that they can be used on any stream. TSPAN_REFUSED, at once: a tensor cannot be written.
- * TSPAN_INVALID also if the next message is not a push; that message stays in the channel. */
+ * TSPAN_INVALID also if the next message is not a push; it is kept for the next receive. */
 TSPAN_API int32_t tspan_channel_pull(tspan_channel *channel, const char *const *names,
                                      int64_t name_count, tspan_tensor *const *tensors,
                                      int64_t tensor_count, int64_t timeout, tspan_error *error);

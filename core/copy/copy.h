@@ -51,6 +51,9 @@ typedef struct tsi_copy_batch {
     int64_t *failed; /* gets the index of a job that causes a failure */
 } tsi_copy_batch;
 
+/* TSPAN_REFUSED unless a copy can write each item of the tensor. */
+int32_t tsi_copy_check_destination(const tspan_info *to, tspan_error *error);
+
 /* The stream of a job for which the caller has named `asked`. */
 tspan_stream tsi_copy_stream(const tspan_info *from, const tspan_info *to, tspan_stream asked);
 

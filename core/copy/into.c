@@ -44,7 +44,7 @@ static int32_t check_shapes(const tspan_info *from, const tspan_info *to, tspan_
     return TSPAN_OK;
 }
 
-static int32_t check_destination(const tspan_info *to, tspan_error *error) {
+int32_t tsi_copy_check_destination(const tspan_info *to, tspan_error *error) {
     if (to->flags & TSPAN_READONLY) {
         return tsi_fail(error, TSPAN_REFUSED,
                         "the destination is read-only; give a writable one, or copy to new memory");
@@ -77,7 +77,7 @@ static int32_t check_pair(const tspan_tensor *source, const tspan_tensor *destin
     }
     TSI_TRY(check_types(source->info.dtype, destination->info.dtype, flags, error));
     TSI_TRY(check_shapes(&source->info, &destination->info, error));
-    return check_destination(&destination->info, error);
+    return tsi_copy_check_destination(&destination->info, error);
 }
 
 /* For a caller who will use the results on no stream. Jobs on one stream follow each other. */

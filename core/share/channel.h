@@ -10,6 +10,7 @@ typedef struct tsi_packet {
     struct tsi_packet *next;
     int64_t size;
     bool credited;
+    bool is_unwanted; /* by the pull that last read it */
     tsi_fds fds;
     _Alignas(int64_t) char bytes[TSI_WIRE_PACKET_SIZE];
 } tsi_packet;
@@ -72,7 +73,7 @@ struct tspan_channel {
     /* The rest is guarded by the lock. */
     uint32_t generation;
     bool broken;       /* the peer has sent nonsense */
-    tsi_packet *held;  /* read from the socket, but not yet unpacked for lack of resources */
+    tsi_packet *held;  /* read from the socket, but left for a later receive */
     tsi_packet *spare; /* saves an allocation for each message */
     bool closing;
     bool orphaned; /* closed while the outbox was stalled, so its thread frees the channel */
@@ -129,6 +130,13 @@ void tsi_credit_settle(tspan_channel *channel, const tsi_wire_header *header, bo
 
 /* Under the lock. Whether a message like the latest would be admitted now. */
 bool tsi_credit_has_room(tspan_channel *channel);
+
+/* ---- receive.c ---- */
+
+/* The next message, which may be part of a push. With a NULL request it must be: any other gives
+ * TSPAN_INVALID, and is kept. */
+int32_t tsi_receive(tspan_channel *channel, const tspan_request *request, int64_t deadline,
+                    tspan_message **message, tspan_error *error);
 
 /* ---- send.c ---- */
 

@@ -1,69 +1,17 @@
 /* The puller's stages, last to first. */
-#include <errno.h>
-#include <poll.h>
 #include <string.h>
-#include <sys/socket.h>
 
-#include "copy/overlap.h"
+#include "copy/copy.h"
 #include "memory/shareable.h"
 #include "share/channel.h"
 #include "share/push.h"
-
-/* More than either message of a push takes. */
-#define PEEK_BYTES 1024
 
 static bool has_tag(const char *meta, int64_t size, const char *tag) {
     return size == (int64_t)strlen(tag) + 1 && memcmp(meta, tag, (size_t)size) == 0;
 }
 
-static bool is_part_of_push(const char *packet, int64_t size) {
-    tsi_wire_header header;
-    tsi_wire_body body;
-    return size <= PEEK_BYTES && tsi_wire_read_header(packet, size, &header, NULL) == TSPAN_OK &&
-           !(header.flags & TSI_WIRE_BODY_IN_FILE) &&
-           tsi_wire_read_body(&header, packet + sizeof header, &body, NULL) == TSPAN_OK &&
-           (has_tag(body.meta, header.meta_size, TSI_OFFER_TAG) ||
-            has_tag(body.meta, header.meta_size, TSI_BUFFERS_TAG));
-}
-
-/* Copies the start of the packet that a receive would take, and sets `size` to its whole length, or
- * to 0 at the channel's end. */
-static int32_t peek(tspan_channel *channel, int64_t until, char *packet, int64_t *size,
-                    tspan_error *error) {
-    tsi_channel_enter(channel);
-    tsi_share_lock();
-    *size = channel->held ? channel->held->size : -1;
-    if (channel->held) {
-        memcpy(packet, channel->held->bytes, PEEK_BYTES);
-    }
-    tsi_share_unlock();
-    while (*size < 0) {
-        short happened;
-        TSI_TRY(tsi_socket_wait(channel->fd, POLLIN, until, &happened, error));
-        if (!happened) {
-            return tsi_fail(error, TSPAN_TIMEOUT, "no push arrived in time");
-        }
-        struct msghdr start = {.msg_iov = &(struct iovec){packet, PEEK_BYTES}, .msg_iovlen = 1};
-        *size = recvmsg(channel->fd, &start, MSG_PEEK | MSG_DONTWAIT | MSG_TRUNC);
-        if (*size < 0 && errno != EAGAIN && errno != ECONNRESET) {
-            return tsi_fail_errno(error, errno, "cannot receive");
-        }
-    }
-    return TSPAN_OK;
-}
-
-/* The next message, unless it is one of the program's own, which must not be lost. */
-static int32_t receive(tspan_channel *channel, int64_t until, tspan_message **message,
-                       tspan_error *error) {
-    _Alignas(int64_t) char packet[PEEK_BYTES];
-    int64_t size;
-    TSI_TRY(peek(channel, until, packet, &size, error));
-    if (size > 0 && !is_part_of_push(packet, size)) {
-        return tsi_fail(error, TSPAN_INVALID,
-                        "the next message was sent, not pushed; receive it before you pull");
-    }
-    const tspan_request request = {.size = sizeof request, .stream = TSPAN_STREAM_HOST};
-    return tspan_channel_recv(channel, &request, tsi_time_left(until), message, error);
+bool tsi_push_is_tag(const char *meta, int64_t size) {
+    return has_tag(meta, size, TSI_OFFER_TAG) || has_tag(meta, size, TSI_BUFFERS_TAG);
 }
 
 static int32_t empty_buffer(tspan_update *update, tspan_channel *channel, int64_t until,
@@ -109,7 +57,7 @@ static int32_t receive_buffers(tspan_update *update, tspan_channel *channel, int
                                tspan_error *error) {
     TSI_TRY(tsi_update_await(update, channel, TSI_READY, until, error));
     tspan_message *message;
-    TSI_TRY(receive(channel, until, &message, error));
+    TSI_TRY(tsi_receive(channel, NULL, until, &message, error));
     const int32_t status = keep_buffers(update, message, error);
     tspan_message_release(message);
     update->stage = empty_buffer;
@@ -156,21 +104,29 @@ static int32_t keep_offer(tspan_update *update, const tspan_message *message, ts
 static int32_t receive_offer(tspan_update *update, tspan_channel *channel, int64_t until,
                              tspan_error *error) {
     tspan_message *message;
-    TSI_TRY(receive(channel, until, &message, error));
+    TSI_TRY(tsi_receive(channel, NULL, until, &message, error));
     const int32_t status = keep_offer(update, message, error);
     tspan_message_release(message);
     return update->control ? accept_offer(update, error) : status;
 }
 
+int32_t tsi_push_decline(const tspan_message *message, tspan_error *error) {
+    static const char why[] = "a push was met by a receive; the receiver has to pull it";
+    tspan_update update = {0};
+    TSI_TRY(keep_offer(&update, message, error));
+    if (!update.control) {
+        return TSPAN_OK;
+    }
+    tsi_update_give_up(&update, TSPAN_INVALID, why);
+    return tsi_fail(error, TSPAN_INVALID, "%s", why);
+}
+
 static int32_t check_destinations(const tsi_list *list, tspan_error *error) {
     for (int64_t index = 0; index < list->count; index++) {
-        const tspan_info *info = &list->entries[index].tensor->info;
-        if ((info->flags & (TSPAN_READONLY | TSI_ENCODING)) ||
-            (info->count > 1 && tsi_overlap_within(info) != TSI_DISJOINT)) {
-            return tsi_fail(error, TSPAN_REFUSED,
-                            "cannot pull into \"%.300s\": it is read-only or encoded, or has two "
-                            "items at one address; give a plain, writable tensor",
-                            list->entries[index].name);
+        tspan_error cause;
+        if (tsi_copy_check_destination(&list->entries[index].tensor->info, &cause) != TSPAN_OK) {
+            return tsi_fail(error, cause.status, "cannot pull into \"%.300s\": %.600s",
+                            list->entries[index].name, cause.message);
         }
     }
     return TSPAN_OK;

@@ -82,6 +82,15 @@ int32_t tsi_list_gpu(const tsi_list *list);
 int64_t tsi_list_records_size(const tsi_list *list);
 void tsi_list_write_records(const tsi_list *list, char *records);
 
+/* ---- pull.c ---- */
+
+/* Whether this is the metadata of either message of a push. */
+bool tsi_push_is_tag(const char *meta, int64_t size);
+
+/* For a receive that has met such a message. TSPAN_OK if its push is over, so that it can be
+ * skipped. Otherwise both the caller and the pusher get TSPAN_INVALID. */
+int32_t tsi_push_decline(const tspan_message *message, tspan_error *error);
+
 /* ---- pull_match.c ---- */
 
 /* Compares the puller's list with the pusher's records, and sets `travels` and `next` by the ties
@@ -136,6 +145,9 @@ void tsi_update_report(tspan_update *update, uint32_t progress);
 /* Waits until the peer's progress is at least that. Fails if the peer has given up or gone. */
 int32_t tsi_update_await(tspan_update *update, tspan_channel *channel, uint32_t progress,
                          int64_t until, tspan_error *error);
+
+/* Ends the update, and tells the peer why. */
+void tsi_update_give_up(tspan_update *update, int32_t status, const char *message);
 
 void tsi_update_drop_buffers(tspan_update *update);
 void tsi_update_drop_control(tspan_update *update);

@@ -129,7 +129,7 @@ int32_t tsi_update_await(tspan_update *update, tspan_channel *channel, uint32_t 
 /* ---- Ending -------------------------------------------------------------------------------- */
 
 /* The buffers go first, so that a pusher which tries again at once can reuse them. */
-static void give_up(tspan_update *update, int32_t status, const char *message) {
+void tsi_update_give_up(tspan_update *update, int32_t status, const char *message) {
     tsi_update_drop_buffers(update);
     if (update->control) {
         tsi_side_state *state = own_state(update);
@@ -157,7 +157,7 @@ static int32_t fail(tspan_update *update, tspan_channel *channel, tspan_error *c
     if (cause->status == TSPAN_TIMEOUT) {
         explain_timeout(update, cause);
     }
-    give_up(update, cause->status, cause->message);
+    tsi_update_give_up(update, cause->status, cause->message);
     short gone = 0;
     if (tsi_socket_wait(tspan_channel_fd(channel), 0, 0, &gone, NULL) == TSPAN_OK && gone) {
         tsi_channel_drain(channel);
@@ -173,7 +173,7 @@ static int32_t fail(tspan_update *update, tspan_channel *channel, tspan_error *c
 void tspan_update_release(tspan_update *update) {
     if (update) {
         if (update->stage) {
-            give_up(update, TSPAN_INTERRUPTED, "its call was interrupted");
+            tsi_update_give_up(update, TSPAN_INTERRUPTED, "its call was interrupted");
         }
         tsi_list_free(&update->list);
         free(update);

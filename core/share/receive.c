@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "handover/handover.h"
 #include "share/channel.h"
+#include "share/push.h"
 #include "tensor/release.h"
 
 /* A blocked receiver keeps collecting, so that the sender gets its segments back: often while a
@@ -156,13 +157,21 @@ static void return_loans(const tsi_incoming *incoming) {
     }
 }
 
+/* `request` is NULL for a pull. A push's tensors are bound to no stream, whoever receives them. */
 static int32_t open_packet(tspan_channel *channel, tsi_packet *packet, const tspan_request *request,
                            tspan_message **message, tspan_error *error) {
     tsi_incoming incoming = {.pin_device_id = channel->pin_device_id, .cache = channel->cache};
     char *file_body = NULL;
     int32_t status = parse(packet, &incoming, &file_body, error);
-    if (status == TSPAN_OK) {
-        status = tsi_unpack(&incoming, request, message, error);
+    const bool is_push =
+        status == TSPAN_OK && tsi_push_is_tag(incoming.body.meta, incoming.header.meta_size);
+    packet->is_unwanted = status == TSPAN_OK && !request && !is_push;
+    if (packet->is_unwanted) {
+        status = tsi_fail(error, TSPAN_INVALID,
+                          "the next message was sent, not pushed; receive it before you pull");
+    } else if (status == TSPAN_OK) {
+        static const tspan_request unbound = {.size = sizeof unbound, .stream = TSPAN_STREAM_HOST};
+        status = tsi_unpack(&incoming, is_push ? &unbound : request, message, error);
         if (status != TSPAN_OK && !is_transient(status)) {
             return_loans(&incoming);
         }
@@ -177,30 +186,23 @@ static int32_t open_packet(tspan_channel *channel, tsi_packet *packet, const tsp
 
 /* Keeps the packet for the next call if that may succeed. */
 static void finish_packet(tspan_channel *channel, tsi_packet *packet, int32_t status) {
+    const bool keeps = is_transient(status) || packet->is_unwanted;
     if (status != TSPAN_OK) {
         tsi_share_lock();
         channel->broken |= status == TSPAN_PROTOCOL;
-        if (is_transient(status)) {
+        if (keeps) {
             packet->next = channel->held;
             channel->held = packet;
         }
         tsi_share_unlock();
     }
-    if (!is_transient(status)) {
+    if (!keeps) {
         put_spare(channel, packet);
     }
 }
 
-int32_t tspan_channel_recv(tspan_channel *channel, const tspan_request *request, int64_t timeout,
-                           tspan_message **message, tspan_error *error) {
-    if (!channel || !message) {
-        return tsi_fail_null(error, channel ? "message" : "channel");
-    }
-    tspan_request checked;
-    int64_t deadline;
-    TSI_TRY(read_request(request, &checked, error));
-    TSI_TRY(tsi_deadline(timeout, &deadline, error));
-
+int32_t tsi_receive(tspan_channel *channel, const tspan_request *request, int64_t deadline,
+                    tspan_message **message, tspan_error *error) {
     tsi_packet *packet = NULL;
     int32_t status;
     for (;;) {
@@ -214,10 +216,32 @@ int32_t tspan_channel_recv(tspan_channel *channel, const tspan_request *request,
     }
 
     if (status == TSPAN_OK) {
-        status = open_packet(channel, packet, &checked, message, error);
+        status = open_packet(channel, packet, request, message, error);
         finish_packet(channel, packet, status);
     } else if (status == TSPAN_CLOSED) {
         tsi_channel_drain(channel);
     }
     return status;
+}
+
+int32_t tspan_channel_recv(tspan_channel *channel, const tspan_request *request, int64_t timeout,
+                           tspan_message **message, tspan_error *error) {
+    if (!channel || !message) {
+        return tsi_fail_null(error, channel ? "message" : "channel");
+    }
+    tspan_request checked;
+    int64_t deadline;
+    TSI_TRY(read_request(request, &checked, error));
+    TSI_TRY(tsi_deadline(timeout, &deadline, error));
+    for (;;) {
+        tspan_message *received;
+        TSI_TRY(tsi_receive(channel, &checked, deadline, &received, error));
+        if (!tsi_push_is_tag(received->meta, received->meta_size)) {
+            *message = received;
+            return TSPAN_OK;
+        }
+        const int32_t status = tsi_push_decline(received, error);
+        tspan_message_release(received);
+        TSI_TRY(status);
+    }
 }

@@ -98,6 +98,30 @@ Test(failures, timeouts_and_ordinary_messages_lose_nothing) {
     free_side(&puller);
 }
 
+Test(failures, a_receive_skips_a_withdrawn_push_and_fails_a_live_one) {
+    side pusher = {.names = {"w"}, .tensors = {bytes(8, 1)}}, receiver = {0};
+    connect_sides(&pusher, &receiver);
+    cr_assert_eq(push_side(&pusher, 0), TSPAN_TIMEOUT);
+    send_one(pusher.channel, NULL, TSPAN_COPY_ALWAYS);
+    cr_assert_null(receive_one(receiver.channel, NULL));
+
+    pthread_t thread;
+    tspan_message *message;
+    int released = 0;
+    cr_assert_eq(pthread_create(&thread, NULL, push_patiently, &pusher), 0);
+    ASSERT_FAILS(
+        tspan_channel_recv(receiver.channel,
+                           REQUEST(.stream = TSPAN_STREAM_LEGACY, .stream_context = &released,
+                                   .stream_release = count_call),
+                           PATIENCE, &message, &error),
+        TSPAN_INVALID, "has to pull it");
+    pthread_join(thread, NULL);
+    ASSERT_FAILED(&pusher, TSPAN_INVALID, "has to pull it");
+    cr_assert_eq(released, 0);
+    free_side(&pusher);
+    free_side(&receiver);
+}
+
 /* Takes turns with the two on this thread, until the puller has written a part. */
 static void begin_both(side *pusher, side *puller, tspan_update **push, tspan_update **pull) {
     enum { BYTES = 40000 };

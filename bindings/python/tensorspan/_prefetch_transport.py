@@ -20,6 +20,7 @@ from ._native import Channel, Tensor, to, view
 # A smaller batch of tensors travels inside the message, so it gains nothing from shared memory.
 LEAST_SHARED_BYTES = 16384
 _MOST_TENSORS = 4096  # in a message; any more are pickled
+_PROTOCOL = 4
 
 _Reduction = str | tuple[Any, ...]
 
@@ -64,7 +65,7 @@ class Parcel:
         self._kinds = kinds
         self._tensors: list[Tensor] = []
         file = io.BytesIO()
-        pickler = ForkingPickler(file, pickle.DEFAULT_PROTOCOL)
+        pickler = ForkingPickler(file, _PROTOCOL)
         # A pickler reads its table when it is made, so the entries are changed in place.
         table: Any = pickler.dispatch_table
         self._usual = {kind: table[kind] for kind in kinds if kind in table}
@@ -76,7 +77,8 @@ class Parcel:
         tensor = host_view(obj) if len(self._tensors) < _MOST_TENSORS else None
         if tensor is None:
             usual = self._usual.get(type(obj))
-            return usual(obj) if usual else obj.__reduce_ex__(pickle.DEFAULT_PROTOCOL)
+            reduced: _Reduction = usual(obj) if usual else obj.__reduce_ex__(_PROTOCOL)
+            return reduced
         # A snapshot is row-major, so a layout such as channels-last is kept by sorting the axes.
         strides, axes = tensor.strides, None
         if list(strides) != sorted(strides, reverse=True):
