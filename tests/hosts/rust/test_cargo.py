@@ -69,6 +69,11 @@ def test_the_python_package_uses_the_vendored_core(project):
     assert core.is_relative_to(project / "target")
 
 
+def test_the_vendored_core_can_be_put_outside_target(project, tmp_path):
+    prefix = tmp_path / "kept, for good"
+    assert cores(project, TENSORSPAN_VENDOR_DIR=prefix) == {prefix / "lib"}
+
+
 def test_an_installed_core_is_used_when_told_to(project, tmp_path):
     run("cmake", "--install", BUILD, "--prefix", tmp_path, cwd=tmp_path)
     lib = next(tmp_path.glob("**/pkgconfig/tensorspan.pc")).parents[1]

@@ -94,6 +94,11 @@ impl Function {
         unsafe { static_str(self.info.summary) }
     }
 
+    /// Whether its one parameter is the list of the caller's arguments.
+    fn is_variadic(&self) -> bool {
+        self.info.flags & sys::TSPAN_FFI_VARIADIC != 0
+    }
+
     fn parameters(&self) -> &'static [Parameter] {
         // SAFETY: the description has this many, and is static.
         unsafe { c_slice(self.info.arguments, self.info.argument_count.into()) }
@@ -105,7 +110,9 @@ impl Function {
     /// [`call_unchecked`](Self::call_unchecked): a `ptr` parameter, a bare number for a stream, an
     /// `own` parameter other than a tensor, and the C library's own functions.
     pub fn call(&self, arguments: &[Arg<'_>]) -> Result<Results> {
-        let mut pairs = self.parameters().iter().zip(arguments);
+        let list = [Arg::List(arguments)];
+        let given = if self.is_variadic() { &list } else { arguments };
+        let mut pairs = self.parameters().iter().zip(given);
         if !self.is_trusted || !pairs.all(|(wanted, given)| can_check(wanted, given)) {
             return Err(Error::refused(format!(
                 "{self:?} may use a raw pointer, stream or descriptor, or take a borrowed value; \
@@ -127,9 +134,9 @@ impl Function {
         const VARIADIC_ROOM: usize = 33;
         // SAFETY: the caller's promise.
         unsafe {
-            match self.info.flags & sys::TSPAN_FFI_VARIADIC {
-                0 => self.invoke(arguments, self.info.result_count as usize),
-                _ => self.invoke(&[Arg::List(arguments)], VARIADIC_ROOM),
+            match self.is_variadic() {
+                false => self.invoke(arguments, self.info.result_count as usize),
+                true => self.invoke(&[Arg::List(arguments)], VARIADIC_ROOM),
             }
         }
     }
@@ -196,7 +203,10 @@ fn is_taken(parameter: &Parameter) -> bool {
 /// The parameter that each item of a list is given for.
 fn item_of(list: &Parameter) -> Parameter {
     Parameter {
-        r#type: list.item_type,
+        r#type: match list.r#type {
+            sys::TSPAN_FFI_ANY => sys::TSPAN_FFI_ANY,
+            _ => list.item_type,
+        },
         ..*list
     }
 }
@@ -211,6 +221,7 @@ fn can_check(parameter: &Parameter, argument: &Arg<'_>) -> bool {
         Arg::Int(_) | Arg::UInt(_) | Arg::Float(_) | Arg::DType(_) => {
             parameter.r#type != sys::TSPAN_FFI_STREAM
         }
+        Arg::Pointer(_) => parameter.r#type != sys::TSPAN_FFI_ANY,
         Arg::Object(_) | Arg::Channel(_) | Arg::Listener(_) => !is_taken(parameter),
         _ => true,
     }

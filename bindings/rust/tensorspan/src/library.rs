@@ -109,12 +109,38 @@ impl Kernel {
         block: [u32; B],
         arguments: &[Arg<'_>],
     ) -> Result<Results> {
+        self.with_geometry(grid, block, arguments, |all| self.function.call(all))
+    }
+
+    /// [`launch`](Self::launch) for a kernel that has a `ptr` parameter.
+    ///
+    /// # Safety
+    /// What each pointer leads to is valid for the kernel until it has run.
+    pub unsafe fn launch_unchecked<const G: usize, const B: usize>(
+        &self,
+        grid: [u32; G],
+        block: [u32; B],
+        arguments: &[Arg<'_>],
+    ) -> Result<Results> {
+        // SAFETY: the caller's promise.
+        self.with_geometry(grid, block, arguments, |all| unsafe {
+            self.function.call_unchecked(all)
+        })
+    }
+
+    fn with_geometry<const G: usize, const B: usize>(
+        &self,
+        grid: [u32; G],
+        block: [u32; B],
+        arguments: &[Arg<'_>],
+        call: impl FnOnce(&[Arg<'_>]) -> Result<Results>,
+    ) -> Result<Results> {
         let (grid, block) = (grid.map(Arg::from), block.map(Arg::from));
         let geometry = [
             Arg::List(&grid),
             Arg::List(&block),
             self.shared_bytes.into(),
         ];
-        self.function.call(&[arguments, &geometry].concat())
+        call(&[arguments, &geometry].concat())
     }
 }

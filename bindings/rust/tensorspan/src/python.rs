@@ -58,6 +58,11 @@ fn as_arguments(objects: &[PyObject]) -> Vec<Arg<'_>> {
     objects.iter().map(Arg::from).collect()
 }
 
+/// A number of a framework's own type, such as the scalar that `numpy.mean` gives.
+pub(crate) fn read_number<T: FromValue>(object: &Object, function: &str) -> Result<T> {
+    Python::running()?.read(function, args![object])
+}
+
 impl Python {
     /// Starts the interpreter that `TENSORSPAN_PYTHON` names, or else `python3`. If one is running
     /// in the process already, it attaches to that.

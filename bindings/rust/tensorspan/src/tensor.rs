@@ -185,8 +185,8 @@ impl Tensor {
     /// passed the last release. Orders nothing.
     pub fn record_stream(&self, stream: &Stream) -> Result<()> {
         let request = Request::new().stream(stream);
-        // SAFETY: the tensor is alive.
         request.lend(|request| {
+            // SAFETY: the tensor is alive.
             check(|error| unsafe { sys::tspan_tensor_record_stream(self.as_raw(), request, error) })
         })
     }

@@ -2,6 +2,7 @@
 
 use std::{ops::Index, sync::Arc};
 
+use crate::python::read_number;
 use crate::{Complex, Error, Object, PyObject, Request, Result, Tensor};
 
 /// A batch, a state dict, or the arguments of a Python call. [`tree!`](crate::tree!) builds one.
@@ -136,6 +137,7 @@ impl Index<usize> for Tree {
 macro_rules! tree_from {
     ($($($rust:ty),* => |$value:ident| $tree:expr;)*) => {$($(
         impl From<$rust> for Tree {
+            #[allow(clippy::useless_conversion)] // one expression serves several types
             fn from($value: $rust) -> Self {
                 $tree
             }
@@ -233,8 +235,10 @@ macro_rules! from_tree {
 
 from_tree! {
     bool, "a bool": Tree::Bool(value) => *value;
-    i64, "an i64": Tree::Int(value) => *value;
-    f64, "a number": Tree::Float(value) => *value, Tree::Int(value) => *value as f64;
+    i64, "an i64": Tree::Int(value) => *value,
+        Tree::Object(object) => read_number(object, "read_int")?;
+    f64, "a number": Tree::Float(value) => *value, Tree::Int(value) => *value as f64,
+        Tree::Object(object) => read_number(object, "read_float")?;
     String, "a string": Tree::Str(value) => value.clone();
 }
 

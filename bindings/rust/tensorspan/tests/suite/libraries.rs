@@ -26,6 +26,11 @@ fn a_c_function_is_called_only_with_what_fits() -> Result<()> {
     assert_fails(saxpy.call(args![2.0, &x]), Invalid, "");
     let readonly = Tensor::with_slice(&[0f32; 3], &[3], |y| saxpy.call(args![2.0, &x, y]));
     assert_fails(readonly, Refused, "read-only");
+    assert_fails(
+        saxpy.call(args![2.0, &x, &y.slice_by(0, .., -1)?]),
+        Refused,
+        "would be lost",
+    );
     assert_eq!(items(&y), [0.0, 3.0, 6.0]);
 
     assert_fails(sample("absent.so"), System, "absent.so");
@@ -65,6 +70,8 @@ fn a_tvm_ffi_function_needs_no_signature() -> Result<()> {
     );
     let list: Vec<tensorspan::Value> = echo.call(args![[1, 2.5]])?.one()?;
     assert_eq!(format!("{list:?}"), "[Int(1), Float(2.5)]");
+    let pointer = tensorspan::Arg::Pointer(std::ptr::null_mut());
+    assert_fails(echo.call(args![1, [[pointer]]]), Refused, "call_unchecked");
     Ok(())
 }
 

@@ -84,6 +84,8 @@ fn a_tensor_goes_to_the_framework_that_is_called() -> Result<()> {
     let saxpy = unsafe { sample("saxpy.so")?.function("saxpy", SAXPY) }?;
     let numpy = import("numpy")?;
     let y = py!(numpy.ones(3, dtype = "float32"))?;
+    assert_eq!(py!(numpy.sum([1, 2]))?.extract::<i64>()?, 3);
+    assert_eq!(py!(numpy.mean([1, 2]))?.extract::<f64>()?, 1.5);
     saxpy.call(args![2, &shared.item(0)?, &y])?;
     assert_eq!(items(&y.extract()?), [1.0, 5.0, 9.0]);
     Ok(())

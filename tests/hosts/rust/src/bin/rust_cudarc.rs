@@ -146,7 +146,7 @@ fn a_kernel_takes_tensors_of_two_streams(scene: &Scene) -> Result<()> {
     const SIGNATURE: &str = "void(dim n, f32 a, array<f32, n> x, mut array<f32, n> y)";
     let ptx = std::env::args().nth(1).expect("the path of saxpy.ptx");
     // SAFETY: this is its signature, and it loops over `n` on any grid.
-    let saxpy = unsafe { load(ptx)?.kernel("saxpy", SIGNATURE) }?;
+    let saxpy = unsafe { load(&ptx)?.kernel("saxpy", SIGNATURE) }?;
     let y = scene.foreign_tensor(1.0)?;
     saxpy.launch([4], [256], args![0.0, &y, &y])?; // the first launch may wait, to load the code
     for round in 1..=3 {
@@ -154,6 +154,14 @@ fn a_kernel_takes_tensors_of_two_streams(scene: &Scene) -> Result<()> {
         saxpy.launch([4], [256], args![2.0, &x, &y])?;
         assert!(scene.is_busy()?);
         assert_eq!(only_value(&y.to_vec()?), 1.0 + 6.0 * round as f32);
+    }
+    // SAFETY: this is its signature too, and it is given no item to touch.
+    unsafe {
+        let raw = load(&ptx)?.kernel("saxpy", "void(i64 n, f32 a, ptr x, ptr y)")?;
+        let null = Arg::Pointer(std::ptr::null_mut());
+        let refusal = raw.launch([1], [1], args![0, 2.0, null, null]).unwrap_err();
+        assert_eq!(refusal.kind(), ErrorKind::Refused);
+        raw.launch_unchecked([1], [1], args![0, 2.0, null, null])?;
     }
     let short = saxpy.launch([4], [256], args![2.0, &y.slice(0, ..5)?, &y]);
     assert_eq!(short.unwrap_err().kind(), ErrorKind::Invalid);
