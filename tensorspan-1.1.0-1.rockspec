@@ -16,45 +16,14 @@ description = {
 supported_platforms = { "linux" }
 dependencies = { "lua >= 5.1, < 5.5" }
 
--- The C library, from `tools/dev install PREFIX`. Name its place with TENSORSPAN_DIR=PREFIX.
-external_dependencies = {
-  TENSORSPAN = { header = "tensorspan_ffi.h", library = "tensorspan_ffi" },
-}
+-- The rock builds the C library for itself. TENSORSPAN_DIR=PREFIX names an installed one instead.
+external_dependencies = { TENSORSPAN = {} }
 
 build = {
-  type = "builtin",
+  type = "command",
   copy_directories = {},
-  modules = {
-    ["tensorspan.init"] = "bindings/lua/tensorspan/init.lua",
-    ["tensorspan.bridge"] = "bindings/lua/tensorspan/bridge.lua",
-    ["tensorspan.cdata"] = "bindings/lua/tensorspan/cdata.lua",
-    ["tensorspan.channel"] = "bindings/lua/tensorspan/channel.lua",
-    ["tensorspan.errors"] = "bindings/lua/tensorspan/errors.lua",
-    ["tensorspan.library"] = "bindings/lua/tensorspan/library.lua",
-    ["tensorspan.python"] = "bindings/lua/tensorspan/python.lua",
-    ["tensorspan.stream"] = "bindings/lua/tensorspan/stream.lua",
-    ["tensorspan.support"] = "bindings/lua/tensorspan/support.lua",
-    ["tensorspan.tensor"] = "bindings/lua/tensorspan/tensor.lua",
-    ["tensorspan.native"] = {
-      sources = {
-        "bindings/lua/native/call.c",
-        "bindings/lua/native/callback.c",
-        "bindings/lua/native/export.c",
-        "bindings/lua/native/function.c",
-        "bindings/lua/native/handle.c",
-        "bindings/lua/native/import.c",
-        "bindings/lua/native/index.c",
-        "bindings/lua/native/item.c",
-        "bindings/lua/native/library.c",
-        "bindings/lua/native/module.c",
-        "bindings/lua/native/options.c",
-        "bindings/lua/native/stream.c",
-        "bindings/lua/native/tensor.c",
-        "bindings/lua/native/value.c",
-      },
-      incdirs = { "$(TENSORSPAN_INCDIR)", "$(TENSORSPAN_INCDIR)/tensorspan" },
-      libdirs = { "$(TENSORSPAN_LIBDIR)" },
-      libraries = { "tensorspan_ffi", "tensorspan", "m" },
-    },
-  },
+  install_command = "cmake '-DCOMPILE=$(CC) $(CFLAGS) $(LIBFLAG)' '-DLUA_INCDIR=$(LUA_INCDIR)'"
+    .. " '-DCORE_DIR=$(TENSORSPAN_DIR)' '-DCORE_INCDIR=$(TENSORSPAN_INCDIR)'"
+    .. " '-DCORE_LIBDIR=$(TENSORSPAN_LIBDIR)' '-DROCK=$(PREFIX)' '-DLUADIR=$(LUADIR)'"
+    .. " '-DLIBDIR=$(LIBDIR)' -P bindings/lua/Rock.cmake",
 }

@@ -20,10 +20,14 @@ local a, b, c, d = output[0][0], output[0][1], output[1][0], output[1][1]
 print(("relu(x @ W + b) = {{%g, %g}, {%g, %g}}"):format(a, b, c, d))
 assert(a == 14.5 and b == 0 and c == 17.5 and d == 2)
 
+-- Or by name, into new memory.
+local named = ts.onnx.open(..., { threads = 1 })
+assert(named:run({ x = x }).y[2][1] == 17.5)
+
 for line in io.lines("/proc/self/maps") do
   assert(not line:find("/libpython3", 1, true), line)
 end
 
-for _, handle in ipairs { value, x, y, model } do
+for _, handle in ipairs { value, x, y, model, named } do
   handle:close()
 end

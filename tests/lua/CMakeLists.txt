@@ -34,6 +34,7 @@ foreach(lua lua luajit)
 
   set(interpreter "${PROJECT_BINARY_DIR}/${lua}")
   add_lua_test(${lua}.specs "${interpreter}" "${TENSORSPAN_BUSTED}" .)
+  set_tests_properties(${lua}.specs PROPERTIES FIXTURES_REQUIRED onnx_model)
   add_lua_test(${lua}.channel "${TENSORSPAN_FRAMEWORKS_PYTHON}" ../hosts/feed.py cpu
                "${interpreter}" receiver.lua)
 endforeach()
@@ -44,7 +45,5 @@ add_lua_test(lua.gpu_suite "${TENSORSPAN_FRAMEWORKS_PYTHON}" -m pytest -q -p no:
              ../gpu/test_lua.py)
 set_tests_properties(lua.gpu_suite PROPERTIES FAIL_REGULAR_EXPRESSION skipped)
 
-add_lua_test(package.rock "${CMAKE_CURRENT_SOURCE_DIR}/rock.sh" "${PROJECT_SOURCE_DIR}"
-             "${PROJECT_BINARY_DIR}")
-set_tests_properties(package.rock PROPERTIES LABELS package ENVIRONMENT "${TENSORSPAN_NATIVE_ENV}"
-                                             FIXTURES_REQUIRED onnx_model)
+tensorspan_add_pytest(package.rock rock_test.py)
+set_tests_properties(package.rock PROPERTIES LABELS package TIMEOUT 900)

@@ -19,7 +19,7 @@ local launch = bind("cuLaunchHostFunc", "status(stream, ptr, ptr)")
 
 local NON_BLOCKING = 1
 
-local driver = {}
+local driver = { is_fake = bridge.driver_symbol("fake_cuda_count") ~= nil }
 
 function driver.handle()
   return create(NON_BLOCKING)
@@ -27,7 +27,7 @@ end
 
 --- Keeps the stream busy for a while. The fake driver's are until something waits for them.
 function driver.stall(stream)
-  if not bridge.driver_symbol("fake_cuda_count") then
+  if not driver.is_fake then
     launch(stream, bridge.delay_address(), nil)
   end
 end

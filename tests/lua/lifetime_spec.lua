@@ -109,6 +109,29 @@ describe("lent memory", function()
     end)
   end
 
+  it("stays flat over 400 large frames that are indexed and closed", function()
+    local makers = {
+      function()
+        return ts.empty({ 1024, 2048, 3 }, "uint8")
+      end,
+      function()
+        return ts.view(ts.buffer(6 * 2 ^ 20), { shape = { 1024, 2048, 3 } })
+      end,
+    }
+    local zeros = ts.view("\0", { shape = { 1024, 2048, 3 }, strides = { 0, 0, 0 } })
+    for _, make in ipairs(makers) do
+      local before, most = resident_kib(), 0
+      for _ = 1, 200 do
+        local frame = make()
+        ts.copy_into(zeros, frame)
+        assert.equal(0, frame[2][3][1])
+        frame:close()
+        most = math.max(most, resident_kib() - before)
+      end
+      assert(most < 100 * 1024, most) -- 200 frames are 1,200 MiB
+    end
+  end)
+
   -- By how many KiB the process grows over 100,000 calls, once it has warmed up.
   local function growth(hand_over)
     local function run(count)

@@ -204,4 +204,47 @@ function cases.saxpy_kernel_orders_two_streams_without_a_host_wait()
   support.raises("invalid", "takes 3 arguments, not 2", saxpy, x, y, { grid = 1, block = 1 })
 end
 
+function cases.non_blocking_copy_is_read_in_order()
+  local pinned = ts.empty({ 256 }, "uint8", { device = "pinned", stream = "host" })
+  local x = zeros()
+  ts.copy_into(x, pinned, { non_blocking = true })
+  assert(pinned[256] == 0)
+  driver.stall(a)
+  driver.fill(a, x, 7)
+  ts.copy_into(x, pinned, { non_blocking = true })
+  assert(not a:query())
+  assert(pinned[256] == 7)
+end
+
+function cases.tree_goes_up_without_a_host_wait()
+  local request = { device = "cuda:0", stream = a, non_blocking = true }
+  local batch = { ids = ts.tensor({ 1, 2 }, "int64"), { mask = ts.tensor({ true }, "bool") } }
+  local busy = zeros()
+  ts.copy(ts.copy(batch, request), { device = "cpu" }) -- the first use loads kernels, which waits
+  driver.stall(a)
+  driver.fill(a, busy, 7)
+  local uploaded = ts.copy(batch, request)
+  assert(not a:query() and uploaded.ids.stream.cuda_stream == busy.stream.cuda_stream)
+  local back = ts.copy(uploaded, { device = "cpu" })
+  assert(back.ids[2] == 2 and back[1].mask[1] == true)
+end
+
+function cases.non_blocking_send_leaves_after_the_pending_work()
+  local sender, receiver = ts.channel_pair()
+  local source = zeros()
+  for round = 1, 2 do -- the first allocates a segment, which may wait
+    driver.stall(a)
+    driver.fill(a, source, round)
+    assert(sender:send({ x = source }, { non_blocking = true }))
+    -- The fake driver does its work as soon as the channel's own thread waits for it.
+    assert(round == 1 or driver.is_fake or not a:query())
+    assert(sender:flush { timeout = 60 })
+    local x = receiver:recv({ timeout = 60 }).x
+    assert(ts.copy(x, { device = "cpu" })[256] == round)
+    x:close()
+  end
+  sender:close()
+  receiver:close()
+end
+
 return cases

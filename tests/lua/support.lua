@@ -36,11 +36,15 @@ function support.watch(value)
   end
 end
 
---- Runs a script in a new interpreter of this kind. Gives what it printed, and then its status.
-function support.spawn(script)
+--- Starts a script in a new interpreter of this kind, and gives the pipe of its output.
+function support.start(script)
   local interpreter = os.getenv("TENSORSPAN_BUILD_DIR") .. (jit and "/luajit" or "/lua")
-  local command = ("'%s' %s 2>&1; echo $?"):format(interpreter, script)
-  local child = assert(io.popen(command))
+  return assert(io.popen(("'%s' %s 2>&1; echo $?"):format(interpreter, script)))
+end
+
+--- Runs it to its end. Gives what it printed, and then its status.
+function support.spawn(script)
+  local child = support.start(script)
   local output = child:read("*a")
   child:close()
   return output

@@ -212,6 +212,59 @@ describe("hand-overs and copies", function()
   end)
 end)
 
+describe("a refusal's advice", function()
+  local reversed = ts.view(ts.buffer("\1\2\3"), { strides = { -1 }, shape = { 3 }, offset = 2 })
+
+  -- Adds to the request the options that the message names, as Lua code, and asks again.
+  local function follow(source, request)
+    local advice = raises("refused", {}, ts.view, source, request).message:match(".*;(.*)")
+    assert.is_nil(advice:find("TSPAN") or advice:find("None") or advice:find("True"))
+    for option, value in advice:gmatch('([%l_]+) = ([%l_"]+)') do
+      request[option] = load("return " .. value)()
+    end
+    return ts.view(source, request)
+  end
+
+  it("is in Lua's words, and works", function()
+    assert.same({ 1 }, follow(reversed, { row_major = true }).strides)
+    assert.is_false(follow(ts.view("abc"), { writable = true }).readonly)
+    assert.is_true(follow(reversed, { shared = true }).shared)
+    assert.equal(0, follow(reversed, { alignment = 64 }).data_ptr % 64)
+    assert.equal("cuda:0", follow(reversed, { device = "cuda:0" }).device)
+    assert.same({ 3, 2, 1 }, follow(reversed, { dtype = "float32", copy = false }):totable())
+  end)
+end)
+
+describe("conversion and order", function()
+  local x = ts.tensor({ { 1, 2, 3 }, { 4, 5, 300 } }, "int64")
+
+  it("change the type only with `convert`", function()
+    raises("refused", "convert = true", ts.copy, x, { dtype = "float16" })
+    local half = ts.copy(x, { dtype = "float16", convert = true })
+    assert.same({ "float16", x:totable() }, { half.dtype, half:totable() })
+    local object = ts.to(x, "ffi_test", { dtype = "float32", convert = true })
+    assert.equal(315, support.bridge.object_total(object))
+    assert.equal(x.data_ptr, ts.view(x, { dtype = "int64", convert = true }).data_ptr)
+    raises("invalid", "uint8", ts.copy, x, { dtype = "uint8", convert = true })
+  end)
+
+  it("convert into an existing tensor", function()
+    local out = ts.empty({ 2, 3 }, "float64")
+    raises("invalid", "convert = true", ts.copy_into, x, out)
+    ts.copy_into(x, out, { convert = true })
+    assert.same(x:totable(), out:totable())
+  end)
+
+  it("give column-major memory on request", function()
+    raises("refused", "if_needed", ts.view, x, { order = "F" })
+    local columns = ts.copy(x, { order = "F" })
+    assert.same({ { 8, 16 }, x:totable() }, { columns.strides, columns:totable() })
+    assert.same({ 1, 2 }, ts.empty({ 2, 3 }, "int8", { order = "F" }).strides)
+    assert.same({ 24, 8 }, ts.view(columns, { order = "C", copy = "if_needed" }).strides)
+    raises("invalid", "`order`", ts.view, x, { order = "K" })
+  end)
+end)
+
 describe("DLPack", function()
   it("goes there and back in both forms", function()
     local x = ts.tensor({ { 1, 2 }, { 3, 4 } })
@@ -270,6 +323,14 @@ if jit then
       holder.items[1] = 5
       local layout = { dtype = "float32", shape = { 2 }, owner = holder }
       assert.same({ 0, 5 }, ts.from_pointer(holder.items, layout):totable())
+    end)
+
+    it("are values, and not types", function()
+      local layout = { dtype = "uint8", shape = { 1 } }
+      raises("invalid", { "ctype<float [4]>", "ffi.new" }, ts.view, ffi.typeof("float[4]"))
+      raises("invalid", "is a type", ts.from_pointer, ffi.typeof("float *"), layout)
+      raises("invalid", "is a type", ts.buffer, ffi.typeof("int64_t"))
+      raises("invalid", "is a type", ts.copy, { ffi.typeof("float[4]") })
     end)
 
     it("need a `dtype` if their items have no name", function()

@@ -40,11 +40,13 @@ typedef enum tsl_kind {
 
 /* One for each Lua state. Its ints are references in the registry. */
 typedef struct tsl_state {
-    tspan_ffi_queue *queue; /* NULL once the Lua state is closing */
-    bool has_garbage;       /* a finalizer has queued a release */
-    bool has_finalized;     /* one has run, even if only on a closed handle */
-    int least_heap_kib;     /* since the last full collection of ours */
-    uint32_t close_count;   /* changes whenever a handle is closed */
+    tspan_ffi_queue *queue;  /* NULL once the Lua state is closing */
+    bool has_garbage;        /* a finalizer has queued a release */
+    bool has_finalized;      /* one has run, even if only on a closed handle */
+    int least_heap_kib;      /* since the last full collection of ours */
+    int64_t hidden_bytes;    /* that views have come to hold since then */
+    const void *last_hidden; /* the memory that was last added to those */
+    uint32_t close_count;    /* changes whenever a handle is closed */
     const void *metatable_addresses[TSL_KIND_COUNT];
     int metatables[TSL_KIND_COUNT];
     int bridges;      /* from a bridge's table to its address, and back */
@@ -65,10 +67,16 @@ static inline void tsl_push_reference(lua_State *L, int reference) {
 /* Finishes what finalizers have queued, and lets go of the values whose loans have ended. */
 void tsl_tidy(lua_State *L);
 
+/* Notes that handles which the program may never see, as in x[i][j][k], hold a tensor's memory. */
+void tsl_count_hidden_memory(lua_State *L, const tspan_info *info);
+
 /* Makes `owner` keep the value at `index` alive, unless that is nil. */
 void tsl_lend(lua_State *L, int index, tspan_owner *owner);
 
 /* ---- Errors -------------------------------------------------------------------------------- */
+
+/* `may_copy`: the call takes the option `copy`, so a refusal's advice may name it. */
+void tsl_push_error(lua_State *L, const tspan_error *error, bool may_copy);
 
 _Noreturn void tsl_raise(lua_State *L, const tspan_error *error);
 
@@ -95,6 +103,7 @@ typedef struct tsl_handle {
     tsl_kind kind;
     int32_t pins;      /* calls in progress that use it, and may call back into Lua */
     int32_t device_id; /* of a stream */
+    bool is_counted;   /* a tensor's memory has been given to tsl_count_hidden_memory */
     bool legacy;       /* a capsule holds the unversioned struct */
 } tsl_handle;
 
@@ -139,6 +148,7 @@ void tsl_value_push(lua_State *L, const tspan_ffi_value *value);
 
 void tsl_push_integer(lua_State *L, int64_t integer);
 void tsl_push_integers(lua_State *L, const int64_t *integers, int32_t count);
+void tsl_push_complex(lua_State *L, double re, double im);
 void tsl_push_bridge(lua_State *L, tspan_bridge *bridge);
 
 /* These raise an error that names `what`. */
@@ -155,6 +165,9 @@ tspan_bridge *tsl_check_bridge(lua_State *L, int index);
 /* `keeper` gets a borrowed tensor that keeps the stream alive, or NULL. */
 tspan_stream tsl_check_stream(lua_State *L, int index, tspan_tensor **keeper);
 
+/* Pushes a view of the Tensor at 1: of the position on `axis` that is at `index`. Returns 1. */
+int tsl_push_selection(lua_State *L, int32_t axis, int index);
+
 /* Pushes the stream of the Tensor at `index`. */
 void tsl_push_stream(lua_State *L, int index);
 
@@ -163,6 +176,9 @@ void tsl_push_stream(lua_State *L, int index);
 /* Pushes the value, or nil, of each name in a NULL-ended list, and returns the first one's index.
  * The table may be nil. A key that is not in the list is an error. */
 int tsl_options_push(lua_State *L, int index, const char *const *names);
+
+/* The TSPAN_COPY_* of the option `copy`. */
+int32_t tsl_check_copy(lua_State *L, int index);
 
 /* `stream_context` gets the stream's keeper, borrowed; `stream_release` is left NULL. */
 void tsl_read_request(lua_State *L, int index, tspan_request *request);
@@ -200,7 +216,8 @@ int tsl_callback_run(lua_State *L);
 
 extern const luaL_Reg tsl_handle_functions[], tsl_value_functions[], tsl_function_functions[],
     tsl_import_functions[], tsl_export_functions[], tsl_tensor_functions[], tsl_index_functions[],
-    tsl_stream_functions[], tsl_library_functions[];
+    tsl_stream_functions[], tsl_library_functions[], tsl_view_functions[], tsl_batch_functions[],
+    tsl_message_functions[];
 
 /* ---- Calls --------------------------------------------------------------------------------- */
 

@@ -339,6 +339,14 @@ static int push_results(const call *c) {
     return count;
 }
 
+static bool may_copy(const tspan_ffi_info *info) {
+    bool found = false;
+    for (int i = 0; i < info->argument_count; i++) {
+        found |= strcmp(info->arguments[i].detail, "tspan_request") == 0;
+    }
+    return found;
+}
+
 int tsl_call_with(lua_State *L, const tspan_ffi_function *function,
                   const tsl_call_options *options) {
     tspan_ffi_value results[RESULT_CAPACITY];
@@ -362,7 +370,10 @@ int tsl_call_with(lua_State *L, const tspan_ffi_function *function,
     if (c.callback_count > 0) {
         close_callbacks(&c);
     }
-    tsl_check(L, status, &error);
+    if (status != TSPAN_OK) {
+        tsl_push_error(L, &error, may_copy(c.info));
+        return lua_error(L);
+    }
     return push_results(&c);
 }
 

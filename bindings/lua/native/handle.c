@@ -178,10 +178,13 @@ static int buffer_bytes(lua_State *L) {
     return 1;
 }
 
-static int message_meta(lua_State *L) {
-    const tspan_message *message = tsl_handle_check(L, 1, TSL_MESSAGE)->value.pointer;
-    const size_t size = (size_t)tspan_message_meta_size(message);
-    lua_pushlstring(L, size > 0 ? tspan_message_meta(message) : "", size);
+/* Whether two open handles are of one object. */
+static int object_equals(lua_State *L) {
+    const tsl_handle *left = tsl_handle_test(L, 1);
+    const tsl_handle *right = tsl_handle_test(L, 2);
+    lua_pushboolean(L, left && right && left->value.type == TSPAN_FFI_OBJECT &&
+                           right->value.type == TSPAN_FFI_OBJECT &&
+                           left->value.pointer == right->value.pointer);
     return 1;
 }
 
@@ -207,7 +210,7 @@ const luaL_Reg tsl_handle_functions[] = {
     {"buffer_new", buffer_new},
     {"buffer_size", buffer_size},
     {"buffer_bytes", buffer_bytes},
-    {"message_meta", message_meta},
+    {"object_equals", object_equals},
     {"object_bridge", object_bridge},
     {"object_framework", object_framework},
     {0},

@@ -22,12 +22,16 @@ static const tspan_info *reach(lua_State *L, bool writing) {
         tsl_fail(L, TSPAN_REFUSED, "the tensor is read-only; write to a copy");
     }
     tsl_item_check_dtype(L, info->dtype);
-    if (info->stream != TSPAN_STREAM_HOST || (info->flags & ENCODINGS)) {
-        /* The core waits for pending work, or refuses an encoding. */
+    if (info->device_type != TSPAN_CPU || info->stream != TSPAN_STREAM_HOST ||
+        (info->flags & ENCODINGS)) {
+        /* The core waits for pending work and non-blocking copies, or refuses an encoding. */
         static const tspan_request host = {.size = sizeof host, .stream = TSPAN_STREAM_HOST};
         tspan_tensor *ready;
         tspan_error error;
-        tsl_check(L, tspan_tensor_require(tensor, &host, &ready, &error), &error);
+        if (tspan_tensor_require(tensor, &host, &ready, &error) != TSPAN_OK) {
+            tsl_push_error(L, &error, false);
+            lua_error(L);
+        }
         tspan_tensor_release(ready);
     }
     return info;
@@ -76,41 +80,14 @@ static int set(lua_State *L) {
     const tsl_item item = tsl_item_read(L, value, dtype);
     const tspan_info *info = reach(L, true);
     memcpy(locate(L, info, value - 2), item.bytes, (size_t)info->item_size);
+    tspan_tensor_mark_written(tensor_of(L));
     return 0;
 }
 
 /* tensor[i]: an item, or a view of the axes that remain. */
 static int at(lua_State *L) {
     lua_settop(L, 2);
-    if (tspan_tensor_info(tensor_of(L))->ndim <= 1) {
-        return get(L);
-    }
-    tsl_tidy(L);
-    tsl_handle *handle = tsl_handle_new(L, TSL_TENSOR, 0);
-    tspan_tensor *parent = tensor_of(L);
-    const tspan_info *info = tspan_tensor_info(parent);
-    const int64_t offset = offset_on_axis(L, 2, info, 0);
-    const tspan_buffer buffer = {.size = sizeof buffer,
-                                 .ndim = info->ndim - 1,
-                                 .data = info->data ? (char *)info->data + offset : NULL,
-                                 .shape = info->shape + 1,
-                                 .strides = info->strides + 1,
-                                 .dtype = info->dtype,
-                                 .device_type = info->device_type,
-                                 .device_id = info->device_id};
-    const tspan_owner owner = {.size = sizeof owner,
-                               .flags = info->flags & (TSPAN_READONLY | ENCODINGS),
-                               .context = tspan_tensor_retain(parent),
-                               .release = TSL_RELEASE_TENSOR,
-                               .stream = info->stream};
-    tspan_tensor *row;
-    tspan_error error;
-    if (tspan_tensor_from_buffer(&buffer, &owner, &row, &error) != TSPAN_OK) {
-        tspan_tensor_release(parent);
-        tsl_raise(L, &error);
-    }
-    tsl_handle_set_tensor(handle, row);
-    return 1;
+    return tspan_tensor_info(tensor_of(L))->ndim <= 1 ? get(L) : tsl_push_selection(L, 0, 2);
 }
 
 /* ---- All items ----------------------------------------------------------------------------- */
@@ -177,13 +154,27 @@ static int fill(lua_State *L) {
     const tspan_info *info;
     lua_settop(L, 2);
     tsl_handle *walk = begin_walk(L, true, &info);
+    tspan_tensor_mark_written(walk->value.pointer); /* first, since a bad value ends it midway */
     lua_pushvalue(L, 2);
     fill_axis(L, info, 0, 0);
     tspan_ffi_value_release(&walk->value);
     return 0;
 }
 
+/* The bytes of a row-major tensor that no finalizer can reach. */
+static int bytes(lua_State *L) {
+    const tspan_info *info = reach(L, false);
+    luaL_argcheck(L, info->flags & TSPAN_ROW_MAJOR, 1, "not row-major");
+    lua_pushlstring(L, info->data ? info->data : "", (size_t)info->nbytes);
+    return 1;
+}
+
 const luaL_Reg tsl_index_functions[] = {
-    {"tensor_get", get},         {"tensor_set", set},   {"tensor_at", at},
-    {"tensor_totable", totable}, {"tensor_fill", fill}, {0},
+    {"tensor_get", get},
+    {"tensor_set", set},
+    {"tensor_at", at},
+    {"tensor_totable", totable},
+    {"tensor_fill", fill},
+    {"tensor_bytes", bytes},
+    {0},
 };

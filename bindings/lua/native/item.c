@@ -159,7 +159,7 @@ tsl_item tsl_item_read(lua_State *L, int index, tspan_dtype dtype) {
 
 /* ---- To Lua -------------------------------------------------------------------------------- */
 
-static void push_complex(lua_State *L, double re, double im) {
+void tsl_push_complex(lua_State *L, double re, double im) {
     lua_createtable(L, 0, 2);
     lua_pushnumber(L, re);
     lua_setfield(L, -2, "re");
@@ -204,10 +204,10 @@ void tsl_item_push(lua_State *L, tsl_item item, tspan_dtype dtype) {
         lua_pushnumber(L, s.f64[0]);
         break;
     case TSPAN_COMPLEX64:
-        push_complex(L, s.f32[0], s.f32[1]);
+        tsl_push_complex(L, s.f32[0], s.f32[1]);
         break;
     case TSPAN_COMPLEX128:
-        push_complex(L, s.f64[0], s.f64[1]);
+        tsl_push_complex(L, s.f64[0], s.f64[1]);
         break;
     default:
         lua_pushnumber(L, half_to_real(s.u16, fraction_bits(dtype)));

@@ -7,15 +7,21 @@
 
 #define MODULE "tensorspan.native"
 #define SMALL_HEAP_KIB 2048
+#define LITTLE_HIDDEN_BYTES (16 << 20)
 
 /* ---- Errors -------------------------------------------------------------------------------- */
 
-void tsl_raise(lua_State *L, const tspan_error *error) {
+void tsl_push_error(lua_State *L, const tspan_error *error, bool may_copy) {
     tsl_push_reference(L, tsl_state_of(L)->new_error);
     lua_pushstring(L, tspan_status_name(error->status));
     lua_pushstring(L, error->message);
     lua_pushinteger(L, error->code);
-    lua_call(L, 3, 1);
+    lua_pushboolean(L, may_copy);
+    lua_call(L, 4, 1);
+}
+
+void tsl_raise(lua_State *L, const tspan_error *error) {
+    tsl_push_error(L, error, true);
     lua_error(L);
     __builtin_unreachable();
 }
@@ -71,8 +77,31 @@ static void check_heap(lua_State *L, tsl_state *state) {
     }
 }
 
+/* Memory that is still held cannot be given out again, so the same address is the same memory. */
+void tsl_count_hidden_memory(lua_State *L, const tspan_info *info) {
+    tsl_state *state = tsl_state_of(L);
+    if (info->data != state->last_hidden &&
+        __builtin_add_overflow(state->hidden_bytes, info->nbytes, &state->hidden_bytes)) {
+        state->hidden_bytes = INT64_MAX;
+    }
+    state->last_hidden = info->data;
+}
+
+/* A dead view is a few bytes to Lua, however much it holds. A full collection whenever views have
+ * come to hold more than the heap frees that, again at a constant cost for each byte. */
+static void check_hidden_memory(lua_State *L, tsl_state *state) {
+    if (lua_gc(L, LUA_GCISRUNNING, 0) > 0 &&
+        state->hidden_bytes / 1024 > lua_gc(L, LUA_GCCOUNT, 0)) {
+        state->hidden_bytes = 0;
+        lua_gc(L, LUA_GCCOLLECT, 0);
+    }
+}
+
 void tsl_tidy(lua_State *L) {
     tsl_state *state = tsl_state_of(L);
+    if (state->hidden_bytes > LITTLE_HIDDEN_BYTES) {
+        check_hidden_memory(L, state);
+    }
     finish_releases(L, state);
     if (state->has_finalized) {
         state->has_finalized = false;
@@ -213,6 +242,9 @@ int luaopen_tensorspan_native(lua_State *L) {
         tsl_index_functions,
         tsl_stream_functions,
         tsl_library_functions,
+        tsl_view_functions,
+        tsl_batch_functions,
+        tsl_message_functions,
     };
     /* A program that reloads its modules gets the same one, so its handles stay valid. */
     lua_getfield(L, LUA_REGISTRYINDEX, MODULE);

@@ -44,7 +44,7 @@ int tsl_options_push(lua_State *L, int index, const char *const *names) {
     return first;
 }
 
-static int32_t check_copy(lua_State *L, int index) {
+int32_t tsl_check_copy(lua_State *L, int index) {
     if (lua_isboolean(L, index)) {
         return lua_toboolean(L, index) ? TSPAN_COPY_ALWAYS : TSPAN_COPY_NEVER;
     }
@@ -52,6 +52,14 @@ static int32_t check_copy(lua_State *L, int index) {
         tsl_fail(L, TSPAN_INVALID, "`copy` must be false, \"if_needed\" or true");
     }
     return TSPAN_COPY_IF_NEEDED;
+}
+
+static uint32_t check_order(lua_State *L, int index) {
+    const char *order = tsl_check_string(L, index, "`order`");
+    if (strcmp(order, "C") != 0 && strcmp(order, "F") != 0) {
+        tsl_fail(L, TSPAN_INVALID, "`order` must be \"C\" or \"F\", not \"%.100s\"", order);
+    }
+    return *order == 'C' ? TSPAN_NEED_ROW_MAJOR : TSPAN_NEED_COLUMN_MAJOR;
 }
 
 #define REQUEST_FLAGS(X)                                                                           \
@@ -63,27 +71,27 @@ static int32_t check_copy(lua_State *L, int index) {
     X("item_aligned", TSPAN_NEED_ITEM_ALIGNED)                                                     \
     X("shared", TSPAN_NEED_SHARED)                                                                 \
     X("ignore_readonly", TSPAN_IGNORE_READONLY)                                                    \
+    X("convert", TSPAN_CONVERT)                                                                    \
+    X("non_blocking", TSPAN_NON_BLOCKING)                                                          \
     X("detach", TSPAN_DETACH)                                                                      \
     X("keep_encoding", TSPAN_KEEP_ENCODING)
 #define FLAG_NAME(name, bit) name,
 #define FLAG_BIT(name, bit) bit,
 
 void tsl_read_request(lua_State *L, int index, tspan_request *request) {
-    enum { STREAM, COPY, DEVICE, DTYPE, ALIGNMENT, PRODUCER_STREAM, FIRST_FLAG };
+    enum { STREAM, COPY, DEVICE, DTYPE, ALIGNMENT, PRODUCER_STREAM, ORDER, FIRST_FLAG };
     static const char *const names[] = {
-        "stream",
-        "copy",
-        "device",
-        "dtype",
-        "alignment",
-        "producer_stream",
-        REQUEST_FLAGS(FLAG_NAME) NULL,
+        "stream",    "copy",
+        "device",    "dtype",
+        "alignment", "producer_stream",
+        "order",     REQUEST_FLAGS(FLAG_NAME) NULL,
     };
     static const uint32_t bits[] = {REQUEST_FLAGS(FLAG_BIT)};
 
     *request = (tspan_request){.size = sizeof *request};
     const int value = lua_gettop(L) + 2;
     tspan_tensor *keeper;
+    bool has_copy = false;
     for (lua_pushnil(L); lua_next(L, index); lua_pop(L, 1)) {
         const int key = find_key(L, names);
         switch (key) {
@@ -92,7 +100,8 @@ void tsl_read_request(lua_State *L, int index, tspan_request *request) {
             request->stream_context = keeper;
             break;
         case COPY:
-            request->copy = check_copy(L, value);
+            request->copy = tsl_check_copy(L, value);
+            has_copy = true;
             break;
         case DEVICE:
             tsl_check_device(L, value, &request->device_type, &request->device_id);
@@ -106,9 +115,15 @@ void tsl_read_request(lua_State *L, int index, tspan_request *request) {
         case PRODUCER_STREAM:
             request->producer_stream = tsl_check_stream(L, value, &keeper);
             break;
+        case ORDER:
+            request->flags |= check_order(L, value);
+            break;
         default:
             request->flags |= tsl_check_boolean(L, value, names[key]) ? bits[key - FIRST_FLAG] : 0;
         }
+    }
+    if (!has_copy && (request->flags & TSPAN_CONVERT)) {
+        request->copy = TSPAN_COPY_IF_CHANGED;
     }
 }
 

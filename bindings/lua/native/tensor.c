@@ -65,6 +65,26 @@ static int stream(lua_State *L) {
     return 1;
 }
 
+/* The description is read anew after each allocation, whose finalizers may close the tensor. */
+static int lod(lua_State *L) {
+    const int32_t levels = info_of(L)->lod_levels;
+    if (levels == 0) {
+        lua_pushnil(L);
+        return 1;
+    }
+    lua_createtable(L, levels, 0);
+    int64_t position = 0;
+    for (int32_t level = 0; level < levels; level++) {
+        lua_newtable(L);
+        for (int i = 0; i < info_of(L)->lod_sizes[level]; i++) {
+            tsl_push_integer(L, info_of(L)->lod_offsets[position++]);
+            lua_rawseti(L, -2, i + 1);
+        }
+        lua_rawseti(L, -2, level + 1);
+    }
+    return 1;
+}
+
 static int length(lua_State *L) {
     const tspan_info *info = info_of(L);
     if (info->ndim == 0) {
@@ -75,8 +95,17 @@ static int length(lua_State *L) {
 }
 
 const luaL_Reg tsl_tensor_functions[] = {
-    {"tensor_shape", shape},   {"tensor_strides", strides},   {"tensor_dtype", dtype},
-    {"tensor_device", device}, {"tensor_data_ptr", data_ptr}, {"tensor_ndim", ndim},
-    {"tensor_size", size},     {"tensor_nbytes", nbytes},     {"tensor_readonly", readonly},
-    {"tensor_stream", stream}, {"tensor_length", length},     {0},
+    {"tensor_shape", shape},
+    {"tensor_strides", strides},
+    {"tensor_dtype", dtype},
+    {"tensor_device", device},
+    {"tensor_data_ptr", data_ptr},
+    {"tensor_ndim", ndim},
+    {"tensor_size", size},
+    {"tensor_nbytes", nbytes},
+    {"tensor_readonly", readonly},
+    {"tensor_stream", stream},
+    {"tensor_length", length},
+    {"tensor_lod", lod},
+    {0},
 };

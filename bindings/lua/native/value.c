@@ -312,4 +312,15 @@ static int address(lua_State *L) {
     return 1;
 }
 
-const luaL_Reg tsl_value_functions[] = {{"pointer", pointer}, {"address", address}, {0}};
+/* The length of a list; nil for any other value. */
+static int list_length(lua_State *L) {
+    if (tsl_is_list(L, 1)) {
+        tsl_push_integer(L, (int64_t)lua_rawlen(L, 1));
+    } else {
+        lua_pushnil(L);
+    }
+    return 1;
+}
+
+const luaL_Reg tsl_value_functions[] = {
+    {"list_length", list_length}, {"pointer", pointer}, {"address", address}, {0}};

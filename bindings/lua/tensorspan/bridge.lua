@@ -68,12 +68,16 @@ function Object:__tostring()
   return (own or describe)(self)
 end
 
-function Object:__call(...)
-  local own = metamethod(self, "__call")
-  if not own then
-    errors.invalid("%s cannot be called; pass it to a function of its bridge", describe(self))
+for name, verb in pairs { __call = "called", __newindex = "assigned to", __len = "measured" } do
+  Object[name] = function(self, ...)
+    local own = metamethod(self, name)
+    if not own then
+      errors.invalid("%s cannot be %s; pass it to a function of its bridge", describe(self), verb)
+    end
+    return own(self, ...)
   end
-  return own(self, ...)
 end
+
+Object.__eq = native.object_equals
 
 return bridge

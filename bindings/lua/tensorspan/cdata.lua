@@ -1,4 +1,6 @@
 --- LuaJIT's cdata, which the C API cannot read or make. Lua 5.4 never calls these functions.
+local errors = require "tensorspan.errors"
+
 local cdata = {}
 
 local has_ffi, ffi = pcall(require, "ffi")
@@ -40,6 +42,10 @@ end
 
 --- A cdata's type as libtensorspan_ffi names it, its 64 bits, and an array's size.
 function cdata.unbox(value)
+  -- A type converts to a number, its id, and passes for a value of itself in all but its text.
+  if tonumber(value) and tostring(value):find("^ctype<") then
+    errors.invalid("%s is a type; make a value of it with ffi.new", tostring(value))
+  end
   local kind = describe(value).type
   if kind then
     local bits = ffi.new("int64_t[1]", ffi.cast("int64_t", value))

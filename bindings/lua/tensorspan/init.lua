@@ -1,10 +1,22 @@
 --- tensorspan: hand a tensor to any framework, language or process. docs/lua.md is the manual.
 local bridge = require "tensorspan.bridge"
 local channel = require "tensorspan.channel"
+local handover = require "tensorspan.handover"
 local library = require "tensorspan.library"
 local native = require "tensorspan.native"
+local python = require "tensorspan.python"
+local sources = require "tensorspan.sources"
 local stream = require "tensorspan.stream"
 local tensor = require "tensorspan.tensor"
+local tree = require "tensorspan.tree"
+
+-- Each of its fields is the Python module of that name. The first use starts Python, if need be.
+local py = setmetatable({}, {
+  __index = function(_, name)
+    python.start()
+    return python.import(name)
+  end,
+})
 
 return {
   _VERSION = bridge.core.tspan_version(),
@@ -12,14 +24,18 @@ return {
   buffer = native.buffer_new,
   tensor = tensor.from_table,
   empty = tensor.empty,
-  view = tensor.view,
+  view = sources.view,
+  from_buffer = tensor.from_buffer,
   from_pointer = native.from_pointer,
   from_dlpack = native.from_dlpack,
   from_cai = native.from_cai,
 
-  to = tensor.to,
-  copy = tensor.copy,
-  copy_into = tensor.copy_into,
+  to = handover.to,
+  copy = handover.copy,
+  copy_into = handover.copy_into,
+
+  null = tree.null,
+  bytes = tree.bytes,
 
   stream = stream.new,
   current_stream = stream.current,
@@ -38,7 +54,9 @@ return {
   pointer = native.pointer,
   address = native.address,
 
-  python = require "tensorspan.python",
+  python = python,
+  py = py,
+  onnx = require "tensorspan.onnx",
 
   collect = native.collect,
   loans = native.loans,

@@ -64,4 +64,11 @@ function support.class(name, fields, describe)
   return methods
 end
 
+--- The bytes of a dense tensor on the CPU, which it closes.
+function support.take_string(tensor)
+  local text = native.tensor_bytes(tensor)
+  tensor:close()
+  return text
+end
+
 return support

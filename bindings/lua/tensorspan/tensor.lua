@@ -1,12 +1,11 @@
---- Tensors: their members, and the ways to make, copy and hand them over.
+--- Tensors: their members, and the ways to make and export them.
 local bridge = require "tensorspan.bridge"
-local cdata = require "tensorspan.cdata"
 local errors = require "tensorspan.errors"
 local native = require "tensorspan.native"
+local sources = require "tensorspan.sources"
 local support = require "tensorspan.support"
 
-local core, merge = bridge.core, support.merge
-local TensorMeta, ObjectMeta = native.Tensor, native.Object
+local core, TensorMeta = bridge.core, native.Tensor
 
 local tensor = {}
 
@@ -23,6 +22,7 @@ local fields = {
   nbytes = native.tensor_nbytes,
   readonly = native.tensor_readonly,
   stream = native.tensor_stream,
+  lod = native.tensor_lod,
 }
 
 function fields:shared()
@@ -43,6 +43,28 @@ Tensor.set = native.tensor_set
 Tensor.fill = native.tensor_fill
 Tensor.totable = native.tensor_totable
 
+Tensor.select = native.tensor_select
+Tensor.slice = native.tensor_slice
+Tensor.reshape = native.tensor_reshape
+Tensor.permute = native.tensor_permute
+Tensor.reinterpret = native.tensor_reinterpret
+Tensor.as_strided = native.tensor_as_strided
+
+--- A view with these levels of offsets, or with none for nil.
+function Tensor:with_lod(lod)
+  local sizes, offsets = {}, {}
+  for level = 1, native.list_length(lod or {}) or 1 do
+    sizes[level] = type(lod) == "table" and native.list_length(lod[level])
+    if not sizes[level] then
+      errors.invalid("`lod` must be a list of levels, each a list of offsets, as { { 0, 2, 5 } }")
+    end
+    for _, offset in ipairs(lod[level]) do
+      offsets[#offsets + 1] = offset
+    end
+  end
+  return core.tspan_tensor_with_lod(self, sizes, offsets)
+end
+
 local member, at = TensorMeta.__index, native.tensor_at
 
 function TensorMeta:__index(key)
@@ -59,65 +81,11 @@ native.Buffer.__name = "tensorspan.Buffer"
 native.Buffer.__len = native.buffer_size
 native.Buffer.__index = { bytes = native.buffer_bytes }
 
--- Making and handing over -------------------------------------------------------------------------
+-- Making ------------------------------------------------------------------------------------------
 
-function tensor.view(source, options)
-  local metatable = getmetatable(source)
-  if metatable == TensorMeta then
-    return core.tspan_tensor_require(source, options)
-  elseif metatable == ObjectMeta then
-    return core.tspan_bridge_import(native.object_framework(source), source, options)
-  end
-  return native.from_memory(source, options, type(source) == "cdata" and cdata.dtype(source) or nil)
-end
-
-local function finish(temporary, succeeded, result)
-  core.tspan_tensor_release(temporary)
-  if not succeeded then
-    error(result, 0)
-  end
-  return result
-end
-
--- Gives action(source as a Tensor, ...), and leaves no handle behind for the collector.
-local function through_tensor(source, options, action, ...)
-  if getmetatable(source) == TensorMeta then
-    return action(source, ...)
-  end
-  local request
-  if getmetatable(source) == ObjectMeta then
-    options = merge(options)
-    request = {
-      detach = options.detach,
-      producer_stream = options.producer_stream,
-      keep_encoding = true,
-    }
-  end
-  local temporary = tensor.view(source, request)
-  return finish(temporary, pcall(action, temporary, ...))
-end
-
-local function export(source, framework, request)
-  return core.tspan_bridge_export(framework, source, request)
-end
-
-function tensor.to(source, framework, options)
-  if type(options) == "table" and options.device and options.copy == nil then
-    options = merge(options, { copy = "if_needed" })
-  end
-  return through_tensor(source, options, export, bridge.open(framework), options)
-end
-
-function tensor.copy(source, options)
-  return through_tensor(source, options, core.tspan_tensor_copy, options)
-end
-
-function tensor.copy_into(source, destination, stream)
-  local named = native.stream_unpack(stream)
-  through_tensor(source, nil, function(from)
-    through_tensor(destination, nil, function(to)
-      core.tspan_tensor_copy_into(from, to, named)
-    end)
+function tensor.from_buffer(source, shape, dtype, options)
+  return sources.scope(function(temporaries)
+    return sources.tensor(temporaries, source):as_strided(shape, dtype, options)
   end)
 end
 
@@ -160,8 +128,10 @@ function Tensor:to_dlpack(options)
   -- The hand-over comes first, so that the capsule can remember its stream.
   request.item_strides = true
   request.writable = request.writable or legacy
-  local bound = core.tspan_tensor_require(self, request)
-  return finish(bound, pcall(native.to_dlpack, bound, legacy))
+  return sources.scope(function(temporaries)
+    temporaries.bound = core.tspan_tensor_require(self, request)
+    return native.to_dlpack(temporaries.bound, legacy)
+  end)
 end
 
 function Tensor:to_cai(version)
