@@ -153,12 +153,12 @@ static void read_arguments(call *c) {
             continue;
         } else if (!tsl_value_read(L, i + 1, wanted, &c->arguments[i])) {
             fail_argument(c, i, 0, i + 1, tspan_ffi_type_name(wanted));
+        } else if ((c->info->arguments[i].flags & TSPAN_FFI_ARRAY) &&
+                   (c->arguments[i].type == TSPAN_FFI_BUFFER ||
+                    c->arguments[i].type == TSPAN_FFI_BYTES)) {
+            fail_argument(c, i, 0, i + 1, "a tensor, which tensorspan.view makes of memory");
         } else if (type == LUA_TUSERDATA) {
             check_handle(c, i);
-        }
-        if ((c->info->arguments[i].flags & TSPAN_FFI_ARRAY) &&
-            (c->arguments[i].type == TSPAN_FFI_BUFFER || c->arguments[i].type == TSPAN_FFI_BYTES)) {
-            fail_argument(c, i, 0, i + 1, "a tensor, which tensorspan.view makes of memory");
         }
     }
     if (c->given->outputs) {

@@ -36,6 +36,10 @@ local function export(temporaries, source, import, request, framework)
   return core.tspan_bridge_export(framework, sources.tensor(temporaries, source, import), request)
 end
 
+local function allows_copy(options)
+  return options.copy or options.copy == nil and options.convert
+end
+
 function handover.to(source, framework, options)
   framework = bridge.open(framework)
   local is_table = type(options) == "table"
@@ -45,7 +49,7 @@ function handover.to(source, framework, options)
   if getmetatable(source) == TensorMeta then
     return core.tspan_bridge_export(framework, source, options)
   end
-  local import = sources.request(options, is_table and options.copy)
+  local import = sources.request(options, is_table and allows_copy(options))
   if tree.is_container(source) then
     return sources.scope(hand_over_tree, source, import, merge(options), framework)
   end

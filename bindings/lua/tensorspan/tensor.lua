@@ -85,7 +85,8 @@ native.Buffer.__index = { bytes = native.buffer_bytes }
 
 function tensor.from_buffer(source, shape, dtype, options)
   return sources.scope(function(temporaries)
-    return sources.tensor(temporaries, source):as_strided(shape, dtype, options)
+    local whole = sources.tensor(temporaries, source, sources.request())
+    return whole:as_strided(shape, dtype, options)
   end)
 end
 
