@@ -149,8 +149,12 @@ def test_a_batch_that_cannot_be_pickled_raises():
 
 def test_a_workers_death_reaches_the_loop():
     before = holdings()
-    with pytest.raises(RuntimeError, match="DataLoader worker"):
-        list(ts.prefetch(make_loader(dataset=Samples("die"))))
+    # pytest.raises would keep torch's iterator in a cycle, from which it takes 10 s to stop.
+    try:
+        outcome = list(ts.prefetch(make_loader(dataset=Samples("die"))))
+    except RuntimeError as error:
+        outcome = str(error)
+    assert "DataLoader worker" in outcome
     assert_returns_to(before)
 
 

@@ -105,7 +105,7 @@ Test(values, tied_weights_travel_once) {
                    .tensors = {shared, filled(BYTES, 0, TSPAN_CUDA), tspan_tensor_retain(shared)}};
     pusher.buffer_bytes = BYTES;
     ASSERT_UPDATES(&pusher, &puller);
-    cr_assert_eq(count_bytes(shared, 7) + count_bytes(puller.tensors[1], 7), 2 * BYTES);
+    cr_assert_eq(count_bytes(shared, 7) + count_bytes(puller.tensors[1], 7), INT64_C(2) * BYTES);
     cr_assert_eq(fake_cuda_count("cuMemCreate"), 1, "it all fits one buffer");
     free_side(&pusher);
     free_side(&puller);

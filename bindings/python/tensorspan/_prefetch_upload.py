@@ -9,7 +9,7 @@ import contextlib
 import functools
 import importlib
 import numbers
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from ._native import Stream, Tensor, current_stream, empty, flatten, framework_of, to, view
@@ -56,7 +56,7 @@ def stage(batch: object) -> object:
     return rebuild(staged.get(id(leaf), leaf) for leaf in leaves)
 
 
-@functools.cache
+@functools.lru_cache(maxsize=64)
 def _upload_stream(framework: str, gpu: int, consumer: Stream) -> _Guard:
     """What makes a second stream current. There is one for each consumer's stream, and it is kept,
     since frameworks cache memory by stream."""
@@ -69,7 +69,13 @@ def _upload_stream(framework: str, gpu: int, consumer: Stream) -> _Guard:
         return functools.partial(module.device.stream_guard, stream)
     with module.cuda.Device(gpu):
         stream = module.cuda.Stream(non_blocking=True)
-    return lambda: stream
+
+    @contextlib.contextmanager
+    def guard() -> Iterator[None]:
+        with module.cuda.Device(gpu), stream:  # CuPy enters only a stream of the current GPU
+            yield
+
+    return guard
 
 
 class _Queued(NamedTuple):
