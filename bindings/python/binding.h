@@ -89,8 +89,11 @@ static inline void tsp_release(tspan_tensor *tensor) {
 
 /* An empty request that drops the GIL around waits and long copies. */
 static inline tspan_request tsp_request(void) {
-    return (tspan_request){
-        .size = sizeof(tspan_request), .unlock = tpy_unlock, .relock = tpy_relock};
+    static const tspan_request empty = {/* copying this is quicker than zeroing one */
+                                        .size = sizeof empty,
+                                        .unlock = tpy_unlock,
+                                        .relock = tpy_relock};
+    return empty;
 }
 
 /* ---- stream.c ------------------------------------------------------------------------------ */

@@ -137,7 +137,11 @@ static tspan_tensor *import_object(PyObject *object, const tspan_request *reques
 }
 
 tspan_tensor *tsp_import(PyObject *object, const tspan_request *request) {
-    return import_object(object, request, "tensorspan.copy() can make one that will do");
+    /* The callers that keep an encoding are those that go on to copy, if `copy=` allows it. */
+    return import_object(object, request,
+                         request->flags & TSPAN_KEEP_ENCODING
+                             ? NULL
+                             : "tensorspan.copy() can make one that will do");
 }
 
 tspan_tensor *tsp_import_out(PyObject *out, const tspan_request *request) {

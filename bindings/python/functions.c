@@ -3,14 +3,19 @@
 
 /* For a tensor as it is, with any lazy sign or byte order left for the next step to mend or refuse.
  */
-static tspan_request import_request(const tspan_request *request) {
-    tspan_request import = tsp_request();
-    import.flags = TSPAN_KEEP_ENCODING | (request->flags & TSPAN_DETACH);
-    const bool is_to_change = request->dtype || request->device_type > TSPAN_CPU;
-    if (request->copy == TSPAN_COPY_IF_CHANGED ? is_to_change : request->copy != TSPAN_COPY_NEVER) {
-        import.flags |= TSPAN_IMPORT_MAY_COPY;
+static const tspan_request *import_request(const tspan_request *request) {
+#define IMPORT(more)                                                                               \
+    {                                                                                              \
+        sizeof(tspan_request), TSPAN_KEEP_ENCODING | (more), .unlock = tpy_unlock,                 \
+                                                             .relock = tpy_relock                  \
     }
-    return import;
+    static const tspan_request requests[2][2] = {
+        {IMPORT(0), IMPORT(TSPAN_IMPORT_MAY_COPY)},
+        {IMPORT(TSPAN_DETACH), IMPORT(TSPAN_DETACH | TSPAN_IMPORT_MAY_COPY)}};
+    const bool may_copy = request->copy == TSPAN_COPY_IF_CHANGED
+                              ? request->dtype || request->device_type > TSPAN_CPU
+                              : request->copy != TSPAN_COPY_NEVER;
+    return &requests[(request->flags & TSPAN_DETACH) != 0][may_copy];
 }
 
 /* Imports the object unless it may be a tree: then this gives NULL with no exception set. */
@@ -71,11 +76,11 @@ static PyObject *function_to(PyObject *Py_UNUSED(module), PyObject *const *args,
             return NULL;
         }
     }
-    const tspan_request import = import_request(&request);
+    const tspan_request *import = import_request(&request);
     tspan_bridge *target = tsp_bridge_named(given[FRAMEWORK]);
-    tspan_tensor *source = target != NULL ? import_unless_tree(given[OBJ], &import) : NULL;
+    tspan_tensor *source = target != NULL ? import_unless_tree(given[OBJ], import) : NULL;
     if (source == NULL) {
-        return PyErr_Occurred() ? NULL : tsp_batch_hand_over(given[OBJ], &import, target, &request);
+        return PyErr_Occurred() ? NULL : tsp_batch_hand_over(given[OBJ], import, target, &request);
     }
     PyObject *result = tsp_export(target, source, &request);
     tsp_release(source);
@@ -156,8 +161,8 @@ static PyObject *copy_to_new(tspan_tensor *source, PyObject *object, tspan_reque
         return NULL;
     }
     if (source == NULL) {
-        const tspan_request import = import_request(request);
-        return tsp_batch_hand_over(object, &import, NULL, request);
+        const tspan_request *import = import_request(request);
+        return tsp_batch_hand_over(object, import, NULL, request);
     }
     tspan_tensor *tensor = NULL;
     tspan_error error;
@@ -173,8 +178,8 @@ static PyObject *copy_to_out(tspan_tensor *source, PyObject *object, PyObject *o
         return NULL;
     }
     if (source == NULL) {
-        const tspan_request import = import_request(request);
-        return tsp_batch_copy_into(object, &import, out, request);
+        const tspan_request *import = import_request(request);
+        return tsp_batch_copy_into(object, import, out, request);
     }
     tspan_tensor *destination = tsp_import_out(out, request);
     if (destination == NULL) {
@@ -213,8 +218,8 @@ static PyObject *function_copy(PyObject *Py_UNUSED(module), PyObject *const *arg
         parse_copy_options(&given[OPTIONS], &request) < 0) {
         return NULL;
     }
-    const tspan_request import = import_request(&request);
-    tspan_tensor *source = import_unless_tree(given[OBJ], &import);
+    const tspan_request *import = import_request(&request);
+    tspan_tensor *source = import_unless_tree(given[OBJ], import);
     if (source == NULL && PyErr_Occurred()) {
         return NULL;
     }

@@ -177,7 +177,7 @@ PyObject *tsp_channel_push(PyObject *self, PyObject *const *args, Py_ssize_t nar
     PyObject *given[COUNT] = {NULL};
     int64_t buffer_bytes = 0, timeout;
     tspan_request request = tsp_request();
-    request.flags = TSPAN_KEEP_ENCODING; /* the copy mends it */
+    request.flags = TSPAN_KEEP_ENCODING | TSPAN_IMPORT_MAY_COPY; /* a push is a copy */
     named_tensors list = {.tree.name = "tree"};
     PyObject *result = NULL;
     if (tsp_parse(&signature, args, nargs, kwnames, given) == 0 &&
