@@ -7,7 +7,7 @@ from typing import Any
 
 from jax.experimental.buffer_callback import buffer_callback
 
-from .._native import Tensor, view
+from .._native import Tensor, copy, view
 
 _DLPACK_CPU = 1
 
@@ -35,7 +35,12 @@ def call(
     """
 
     def callback(context: Any, outputs: list[Any], *buffers: Any) -> None:
-        run([_view(context, each) for each in buffers], [_view(context, each) for each in outputs])
+        given, made = ([_view(context, each) for each in side] for side in (buffers, outputs))
+        # On a GPU, XLA does not always give an aliased output its input's values.
+        for source, target in (aliases or {}).items():
+            if given[source].data_ptr != made[target].data_ptr:
+                copy(given[source], out=made[target])
+        run(given, made)
 
     step = buffer_callback(
         callback, list(results), vmap_method="sequential", input_output_aliases=aliases
