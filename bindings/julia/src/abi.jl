@@ -2,7 +2,14 @@
 
 const TSPAN_OK = Int32(0)
 const TSPAN_INVALID = Int32(1)
+const TSPAN_REFUSED = Int32(2)
 const TSPAN_FRAMEWORK = Int32(8)
+
+const TSPAN_REASON_READONLY = Int32(5)
+const TSPAN_REASON_NOT_SHARED = Int32(6)
+const TSPAN_REASON_DTYPE = Int32(8)
+const TSPAN_REASON_NO_SUCH_DTYPE = Int32(9)
+const TSPAN_REASON_GRADIENTS = Int32(10)
 
 const TSPAN_BOOL = 0x00010806
 const TSPAN_INT8 = 0x00010800
@@ -42,6 +49,7 @@ const TSPAN_NEGATED = 0x00000008
 const TSPAN_COPY_NEVER = Int32(0)
 const TSPAN_COPY_IF_NEEDED = Int32(1)
 const TSPAN_COPY_ALWAYS = Int32(2)
+const TSPAN_COPY_IF_CHANGED = Int32(3)
 
 const TSPAN_NEED_WRITABLE = 0x00000001
 const TSPAN_NEED_ROW_MAJOR = 0x00000002
@@ -50,9 +58,13 @@ const TSPAN_NEED_FORWARD = 0x00000008
 const TSPAN_NEED_ITEM_STRIDES = 0x00000010
 const TSPAN_NEED_ITEM_ALIGNED = 0x00000020
 const TSPAN_NEED_SHARED = 0x00000040
+const TSPAN_NEED_COLUMN_MAJOR = 0x00000080
 const TSPAN_IGNORE_READONLY = 0x00000100
 const TSPAN_DETACH = 0x00000200
 const TSPAN_KEEP_ENCODING = 0x00000400
+const TSPAN_CONVERT = 0x00002000
+const TSPAN_NON_BLOCKING = 0x00004000
+const TSPAN_SAME_KIND = 0x00008000
 
 const TSPAN_OPTION_THREADS = Int32(1)
 const TSPAN_OPTION_STAGING_BYTES = Int32(2)
@@ -79,7 +91,31 @@ const TSPAN_FFI_CALLBACK = Int32(16)
 const TSPAN_FFI_BYTES = Int32(17)
 const TSPAN_FFI_BUFFER = Int32(18)
 const TSPAN_FFI_LIST = Int32(19)
+const TSPAN_FFI_BOOL = Int32(20)
+const TSPAN_FFI_ANY = Int32(26)
 const TSPAN_FFI_OWNED = 0x00000002
+const TSPAN_FFI_ARRAY = 0x00000004
+const TSPAN_FFI_KERNEL = 0x00000001
+const TSPAN_FFI_VARIADIC = 0x00000002
+const TSPAN_FFI_MAX_PARAMETERS = 32
+
+const TSPAN_FOREVER = -1
+const TSPAN_MAX_NODES = 1000000
+const TSPAN_MAX_DEPTH = 64
+const TSPAN_COUNT_FROM_ONE = 0x00000001
+
+const TSPAN_NODE_NONE = Int32(1)
+const TSPAN_NODE_BOOL = Int32(2)
+const TSPAN_NODE_INT = Int32(3)
+const TSPAN_NODE_BIG_INT = Int32(4)
+const TSPAN_NODE_FLOAT = Int32(5)
+const TSPAN_NODE_COMPLEX = Int32(6)
+const TSPAN_NODE_STRING = Int32(7)
+const TSPAN_NODE_BYTES = Int32(8)
+const TSPAN_NODE_TENSOR = Int32(9)
+const TSPAN_NODE_LIST = Int32(10)
+const TSPAN_NODE_TUPLE = Int32(11)
+const TSPAN_NODE_DICT = Int32(12)
 
 struct tspan_error
     status::Int32
@@ -102,7 +138,9 @@ struct tspan_info
     nbytes::Int64
     stream::Int64
     stream_device_id::Int32
-    reserved::Int32
+    lod_levels::Int32
+    lod_sizes::Ptr{Int64}
+    lod_offsets::Ptr{Int64}
 end
 
 @kwdef struct tspan_owner
@@ -114,6 +152,7 @@ end
     stream_context::Ptr{Cvoid} = C_NULL
     stream_release::Ptr{Cvoid} = C_NULL
     record_stream::Ptr{Cvoid} = C_NULL
+    written::Ptr{Cvoid} = C_NULL
 end
 
 @kwdef struct tspan_buffer
@@ -176,6 +215,16 @@ end
     max_bytes::Int64
 end
 
+@kwdef struct tspan_node
+    kind::Int32
+    reserved::Int32 = 0
+    integer::Int64 = 0
+    real::Float64 = 0
+    imaginary::Float64 = 0
+    data::Ptr{Cvoid} = C_NULL
+    tensor::Ptr{Cvoid} = C_NULL
+end
+
 @kwdef struct tspan_ffi_value
     type::Int32
     reserved::Int32 = 0
@@ -205,4 +254,17 @@ struct tspan_ffi_info
     signature::Cstring
     summary::Cstring
     bridge::Ptr{Cvoid}
+    argument_arrays::Ptr{Cvoid}
+    result_arrays::Ptr{Cvoid}
+    flags::UInt32
+    padding::UInt32
+end
+
+@kwdef struct tspan_ffi_options
+    size::UInt32 = sizeof(tspan_ffi_options)
+    flags::UInt32 = 0
+    outputs::Ptr{Cvoid} = C_NULL
+    output_count::Int64 = 0
+    unlock::Ptr{Cvoid} = C_NULL
+    relock::Ptr{Cvoid} = C_NULL
 end

@@ -13,7 +13,7 @@ end
 
 function holds_in_c(lines::Vector{String}; complaints=stderr)
     source = IOBuffer()
-    for header in ("stddef", "tensorspan_ffi", "tensorspan_share")
+    for header in ("stddef", "tensorspan_ffi", "tensorspan_tree")
         println(source, "#include <$header.h>")
     end
     for line in lines
