@@ -4,7 +4,8 @@ endif()
 
 add_library(tensorspan_ffi SHARED arrays.c call.c closure.c core_functions.c error.c function.c
                                   kernel.c library.c lookup.c operands.c queue.c registers.c
-                                  release.c signature.c tvm.c types.c value.c)
+                                  release.c signature.c tvm.c types.c value.c
+                                  ../../common/support/signals.c)
 add_library(tensorspan::ffi ALIAS tensorspan_ffi)
 target_link_libraries(tensorspan_ffi PUBLIC tensorspan::tensorspan
                                      PRIVATE tensorspan_libffi Threads::Threads ${CMAKE_DL_LIBS})

@@ -14,6 +14,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "../../common/support/signals.h"
 #include "frame.h"
 
 #define TVM_PREFIX "__tvm_ffi_"
@@ -61,14 +62,14 @@ static int32_t fail_file(const char *path, int code, const char *more, tspan_err
 
 /* A tvm-ffi module counts on its host to have loaded tvm-ffi's library. */
 static int32_t open_shared(const char *path, tspan_ffi_library **library, tspan_error *error) {
-    void *handle = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    void *handle = support_signals_dlopen(path, RTLD_NOW | RTLD_LOCAL);
     const char *cause = handle ? "" : dlerror();
     if (strstr(cause, "libtvm_ffi.so") || strstr(cause, "TVMFFI")) {
         const int32_t status = tsf_tvm_load(error);
         if (status != TSPAN_OK) {
             return tsf_error_prefix(error, status, path, "it is built for tvm-ffi");
         }
-        handle = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+        handle = support_signals_dlopen(path, RTLD_NOW | RTLD_LOCAL);
         cause = handle ? "" : dlerror();
     }
     if (!handle) {
@@ -125,7 +126,7 @@ int32_t tspan_ffi_library_open(const char *path, tspan_ffi_library **library, ts
         return open_file(path, "", library, error);
     }
     /* The loader comes first, so that a file in the current folder cannot pose as a system one. */
-    void *handle = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    void *handle = support_signals_dlopen(path, RTLD_NOW | RTLD_LOCAL);
     if (handle) {
         return remember(handle, NULL, path, library, error);
     }

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "support/failure.h"
+#include "support/signals.h"
 
 /* Replaces `path` with that of the libstdc++ in the nearest folder above it that has one. */
 static bool find_libstdcxx_above(char *path) {
@@ -58,7 +59,7 @@ static int32_t library_open(const support_library *library, void **handle, tspan
     }
     const char *file = secure_getenv(library->variable);
     const bool named = file != NULL && file[0] != '\0';
-    *handle = dlopen(named ? file : library->soname, RTLD_LAZY | RTLD_LOCAL);
+    *handle = support_signals_dlopen(named ? file : library->soname, RTLD_LAZY | RTLD_LOCAL);
     if (*handle == NULL) {
         support_error_set(error, TSPAN_FRAMEWORK, 0,
                           "cannot load %s%s%s: %s; set %s to the path of %s", library->title,

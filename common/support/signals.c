@@ -1,5 +1,6 @@
-#include "support/signals.h"
+#include "signals.h"
 
+#include <dlfcn.h>
 #include <stddef.h>
 
 void support_signals_save(support_signals *saved) {
@@ -22,4 +23,12 @@ void support_signals_restore(const support_signals *saved) {
     if (!(saved->stack.ss_flags & SS_DISABLE) && now.stack.ss_sp != saved->stack.ss_sp) {
         sigaltstack(&saved->stack, NULL);
     }
+}
+
+void *support_signals_dlopen(const char *file, int mode) {
+    support_signals signals;
+    support_signals_save(&signals);
+    void *handle = dlopen(file, mode);
+    support_signals_restore(&signals);
+    return handle;
 }

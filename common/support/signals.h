@@ -18,4 +18,7 @@ void support_signals_save(support_signals *saved);
  * it on the thread that saved. */
 void support_signals_restore(const support_signals *saved);
 
+/* dlopen, between the two. tvm-ffi's library takes SIGSEGV as it loads. */
+void *support_signals_dlopen(const char *file, int mode);
+
 #endif
