@@ -16,16 +16,32 @@ load_item(item::Ptr{Bool}) = unsafe_load(Ptr{UInt8}(item)) != 0 # a foreign bool
     return GC.@preserve t load_item(item_pointer(t, index))
 end
 
+function check_writable(t::HostTensor)
+    isreadonly(t) && throw(ArgumentError("the tensor is read-only; write to a copy of it"))
+    return nothing
+end
+
 @inline function Base.setindex!(t::HostTensor{T,N}, value, index::Vararg{Int,N}) where {T,N}
     @boundscheck checkbounds(t, index...)
-    isreadonly(t) && throw(ArgumentError("the tensor is read-only; write to a copy of it"))
+    check_writable(t)
     item = convert(T, value)
     GC.@preserve t unsafe_store!(item_pointer(t, index), item)
     return t
 end
 
 Base.elsize(::Type{<:HostTensor{T}}) where {T} = sizeof(T)
-Base.unsafe_convert(::Type{Ptr{T}}, t::HostTensor{T}) where {T} = Ptr{T}(address(t))
+Base.pointer(t::HostTensor{T}) where {T} = Ptr{T}(address(t))
+
+"Set while code that is known only to read asks for the address of a read-only tensor."
+const IS_ONLY_READING = ScopedValue(false)
+
+# BLAS and LAPACK write through this conversion, and a `Ptr` cannot say that it is only read.
+function Base.unsafe_convert(::Type{Ptr{T}}, t::HostTensor{T}) where {T}
+    isreadonly(t) && !IS_ONLY_READING[] && throw(ArgumentError(
+        "the tensor is read-only, and C code could write to it; pass Array(t), or pointer(t) " *
+        "to code that only reads"))
+    return pointer(t)
+end
 
 function Base.strides(t::HostTensor{T}) where {T}
     return map(size(t), byte_strides(t)) do length, bytes
@@ -48,7 +64,7 @@ overlap(a, b) = !isempty(a) && !isempty(b) && !isdisjoint(extent(a), extent(b))
 
 # Broadcasting copies a source that may share memory with its destination. Tensors from anywhere can
 # overlap each other and Julia's arrays, so addresses decide.
-const Located = Union{HostTensor,StridedArray{<:Union{map(first, ELEMENT_TYPES)...}}}
+const Located = Union{HostTensor,StridedArray{<:Item}}
 
 Base.mightalias(a::HostTensor, b::Located) = overlap(a, b)
 Base.mightalias(a::Located, b::HostTensor) = overlap(a, b)
@@ -74,7 +90,10 @@ storage(t::HostTensor) = Handle(TSPAN_FFI_TENSOR, reference(t))
 
 function array_strides(array::AbstractArray{T}) where {T}
     try
-        return strides(array) .* Base.elsize(array), Ptr{Cvoid}(pointer(array))
+        base = innermost(array)
+        is_guarded = base isa HostTensor && isreadonly(base)
+        data = is_guarded ? with(() -> pointer(array), IS_ONLY_READING => true) : pointer(array)
+        return strides(array) .* Base.elsize(array), Ptr{Cvoid}(data)
     catch cause
         cause isa Union{MethodError,ErrorException,ArgumentError} || rethrow()
         throw(ArgumentError("a $(typeof(array)) is not strided memory; lend Array(x) instead"))

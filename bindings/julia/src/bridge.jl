@@ -34,17 +34,19 @@ end
 
 A framework's object: a tensor, a model, any Python value. `close` releases it, `Bridge(object)` is
 where it came from, and `pointer(object)` is the framework's own pointer, such as a `PyObject *`.
+A Python object also has its attributes, items and calls: see [`python`](@ref).
 """
 struct Object
     handle::Handle
 end
 
 Object(pointer::Ptr{Cvoid}, bridge::Ptr{Cvoid}) = Object(Handle(TSPAN_FFI_OBJECT, pointer, bridge))
-Bridge(object::Object) = Bridge(object.handle.bridge)
+handle_of(object::Object) = getfield(object, :handle)
+Bridge(object::Object) = Bridge(handle_of(object).bridge)
 
-Base.close(object::Object) = close(object.handle)
-Base.isopen(object::Object) = !object.handle.closed
-Base.pointer(object::Object) = with_pointer(identity, object.handle)
+Base.close(object::Object) = close(handle_of(object))
+Base.isopen(object::Object) = !handle_of(object).closed
+Base.pointer(object::Object) = with_pointer(identity, handle_of(object))
 
 function Base.show(io::IO, object::Object)
     return print(io, "Object(", nameof(Bridge(object)), isopen(object) ? ")" : ", closed)")
@@ -53,12 +55,13 @@ end
 """
     to([f,] x, framework; needs...) -> Object
 
-A hand-over of a tensor or strided array to a framework, given by name or as a [`Bridge`](@ref). The
-keywords are those of [`require`](@ref); the default stream is the framework's current one. With
-`f`, calls that with the object and then closes it.
+A hand-over to a framework, given by name or as a [`Bridge`](@ref). `x` and the keywords are those
+of [`require`](@ref), so a tree gives a tree of objects. The default stream is the framework's
+current one. With `f`, calls that with the result and then closes it.
 """
-function to(x::TensorLike, framework::Framework; needs...)
-    return c_export(Bridge(framework), Request(; needs...), reference(x))
+function to(x, framework::Framework; needs...)
+    is_tensor(x) && return c_export(Bridge(framework), Request(; needs...), reference(x))
+    return hand_over_tree(x, Bridge(framework), Request(; same_kind=is_container(x), needs...))
 end
 
 @noinline function c_export(bridge::Bridge, request::Request, source::Ptr{Cvoid})
@@ -71,8 +74,8 @@ end
 end
 
 function framework_of(object::Object)
-    return with_pointer(object.handle) do pointer
-        kind = @quick tspan_bridge_kind(object.handle.bridge::Ptr{Cvoid})::Cstring
+    return with_pointer(handle_of(object)) do pointer
+        kind = @quick tspan_bridge_kind(handle_of(object).bridge::Ptr{Cvoid})::Cstring
         Bridge(@output Ptr{Cvoid} tspan_bridge_find(kind::Cstring, pointer::Ptr{Cvoid}))
     end
 end
@@ -82,27 +85,33 @@ end
 
 A hand-over from a framework's tensor, by the bridge of whichever framework made it unless one is
 named. The result keeps the memory alive by itself. With `f`, calls that with it and then closes it.
+A tree of objects gives a tree of tensors.
 """
 function from(object::Object; framework::Framework=framework_of(object), needs...)
-    return c_import(Bridge(framework), object, Request(; needs...))
+    return wrap(c_import(Bridge(framework), object, Request(; needs...)))
 end
 
+from(tree::Union{AbstractDict,AbstractVector,Tuple,NamedTuple}; needs...) = require(tree; needs...)
+
+Base.Array(object::Object) = from(Array, object; copy=:if_needed)
+
+"Gives a C reference."
 @noinline function c_import(bridge::Bridge, object::Object, request::Request)
     source = Bridge(object)
     if bridge != source && kind(bridge) != kind(source)
         message = "$bridge takes objects of the kind $(kind(bridge)), not $(kind(source))"
         throw(TensorspanError(:not_a_tensor, 0, message))
     end
-    return wrap(with_pointer(object.handle) do pointer
+    return with_pointer(handle_of(object)) do pointer
         submit(request) do raw, output
             @attempt tspan_bridge_import(bridge::Ptr{Cvoid}, pointer::Ptr{Cvoid},
                                          raw::Ref{tspan_request}, output::Ptr{Ptr{Cvoid}})
         end
-    end)
+    end
 end
 
-to(f, x::TensorLike, framework::Framework; needs...) = closing(f, to(x, framework; needs...))
-from(f, object::Object; needs...) = closing(f, from(object; needs...))
+to(f, x, framework::Framework; needs...) = closing(f, to(x, framework; needs...))
+from(f, x; needs...) = closing(f, from(x; needs...))
 
 function empty(bridge::Bridge, dtype::ItemType, dims::Dims; needs...)
     return c_empty(bridge, Int64[dims...], dtype_code(dtype), Request(; needs...))

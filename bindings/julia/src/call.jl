@@ -2,9 +2,12 @@
 
 """
     ForeignFunction([bridge,] name)
+    ForeignFunction(library, name, signature=nothing)
 
-A function that a bridge publishes, or one of the C library's own, such as `"tspan_stream_query"`.
-Call it without its `out` and `error` parameters. It gives `nothing`, its one result, or a tuple.
+A function that a bridge publishes, one of the C library's own, such as `"tspan_stream_query"`, or
+one of any [`Library`](@ref). Call it without its `out` and `error` parameters. It gives `nothing`,
+its one result, or a tuple. The keyword `out` supplies the `out array`s, and `detach=true` accepts
+tensors that need gradients.
 
 The count, types and ranges of the arguments are checked. What a `Ptr` points to, and a stream given
 as a number, cannot be. An object or channel that the function takes over (`own`) is closed by the
@@ -86,6 +89,11 @@ scalar(x) = throw(ArgumentError("a $(typeof(x)) cannot be passed to or from C he
 
 encode(::Frame, x, ::Parameter) = scalar(x)
 
+function encode(::Frame, x::Bool, parameter::Parameter)
+    parameter.type == TSPAN_FFI_ANY || return scalar(x)
+    return tspan_ffi_value(; type=TSPAN_FFI_BOOL, integer=x)
+end
+
 function encode_span(frame::Frame, type::Int32, items)
     push!(frame, items)
     return tspan_ffi_value(; type, pointer=pointer(items), integer=length(items))
@@ -107,10 +115,11 @@ function encode_handle(frame::Frame, handle::Handle)
 end
 
 function encode(frame::Frame, x::Union{Object,Socket}, parameter::Parameter)
-    is_taken(parameter) || return encode_handle(frame, x.handle)
-    start_offer(x.handle)
-    push!(frame, Offer(x.handle))
-    return ffi_value(x.handle)
+    handle = handle_of(x)
+    is_taken(parameter) || return encode_handle(frame, handle)
+    start_offer(handle)
+    push!(frame, Offer(handle))
+    return ffi_value(handle)
 end
 
 function encode(frame::Frame, stream::Stream, ::Parameter)
@@ -126,7 +135,7 @@ end
 
 function encode_list(frame::Frame, items, parameter::Parameter)
     (; name, detail, item_type, flags) = parameter
-    each, values = Parameter(name, detail, item_type, TSPAN_FFI_NULL, flags, 0), tspan_ffi_value[]
+    each, values = Parameter(name, detail, item_type, item_type, flags, 0), tspan_ffi_value[]
     for item in items
         push!(values, encode(frame, item, each))
     end
@@ -139,9 +148,12 @@ encode(frame::Frame, items::Tuple, parameter::Parameter) = encode_list(frame, it
 # An array can stand for a list, bytes, a pointer or a tensor, so the parameter decides.
 function encode(frame::Frame, array::AbstractArray{T}, parameter::Parameter) where {T}
     parameter.type == TSPAN_FFI_LIST && return encode_list(frame, array, parameter)
-    if parameter.type != TSPAN_FFI_TENSOR
+    if parameter.type == TSPAN_FFI_ANY
+        is_container(array) && return encode_list(frame, array, parameter)
+        array isa Bytes && return encode_span(frame, TSPAN_FFI_BYTES, array)
+    elseif parameter.type != TSPAN_FFI_TENSOR
         array isa Array{UInt8} && return encode_span(frame, TSPAN_FFI_BUFFER, array)
-        array isa Base.CodeUnits{UInt8,String} && return encode_span(frame, TSPAN_FFI_BYTES, array)
+        array isa Bytes && return encode_span(frame, TSPAN_FFI_BYTES, array)
         array isa Array && isbitstype(T) && return encode_span(frame, TSPAN_FFI_PTR, array)
     end
     return encode_tensor(frame, array, parameter)
@@ -152,9 +164,11 @@ function decode(value::tspan_ffi_value)
     (; type, integer, pointer) = value
     type in (TSPAN_FFI_I32, TSPAN_FFI_U32, TSPAN_FFI_I64, TSPAN_FFI_STREAM) && return integer
     type == TSPAN_FFI_U64 && return integer % UInt64
+    type == TSPAN_FFI_BOOL && return integer != 0
     type == TSPAN_FFI_F64 && return value.real
     type == TSPAN_FFI_DTYPE && return integer == 0 ? nothing : dtype_name(integer % UInt32)
     type == TSPAN_FFI_NULL && return nothing
+    type == TSPAN_FFI_STR && integer > 0 && return unsafe_string(Ptr{UInt8}(pointer), integer)
     type == TSPAN_FFI_STR && return unsafe_string(Ptr{UInt8}(pointer))
     type == TSPAN_FFI_BYTES && return copy_bytes(pointer, integer)
     type == TSPAN_FFI_TENSOR && return wrap(pointer)
@@ -163,7 +177,12 @@ function decode(value::tspan_ffi_value)
     type == TSPAN_FFI_CHANNEL && return Channel(pointer)
     type == TSPAN_FFI_LISTENER && return Listener(pointer)
     type == TSPAN_FFI_MESSAGE && return take_message(pointer)
+    type == TSPAN_FFI_LIST && return decode_list(Ptr{tspan_ffi_value}(pointer), integer)
     return pointer
+end
+
+function decode_list(items::Ptr{tspan_ffi_value}, count::Int64)
+    return Tuple(Any[decode(unsafe_load(items, at)) for at in 1:count])
 end
 
 function decode_all(values::AbstractVector{tspan_ffi_value})
@@ -181,7 +200,8 @@ end
     return encode_all!(values, frame, info, at + 1, rest...)
 end
 
-function (f::ForeignFunction)(arguments::Vararg{Any,N}) where {N}
+function (f::ForeignFunction)(arguments::Vararg{Any,N}; keywords...) where {N}
+    isempty(keywords) && f.info.flags == 0 || return call_with(f, Any[arguments...]; keywords...)
     frame, values = Frame(), Memory{tspan_ffi_value}(undef, N + f.info.result_count)
     try
         encode_all!(values, frame, f.info, 1, arguments...)
@@ -189,20 +209,21 @@ function (f::ForeignFunction)(arguments::Vararg{Any,N}) where {N}
         settle_all(frame, false)
         rethrow()
     end
-    return c_call(f, frame, values)
+    return c_call(f, frame, values, N, tspan_ffi_options())
 end
 
-"`values` holds the arguments, and then room for the results."
-@noinline function c_call(f::ForeignFunction, frame::Frame, values::Memory{tspan_ffi_value})
-    count = f.info.result_count
-    given = length(values) - count
-    failure = GC.@preserve frame values @attempt tspan_ffi_call(
+"`values` holds the `given` arguments, and then room for the results."
+@noinline function c_call(f::ForeignFunction, frame::Frame, values::Memory{tspan_ffi_value},
+                          given::Int, options::tspan_ffi_options)
+    failure = GC.@preserve frame values @attempt tspan_ffi_call_with(
         f.pointer::Ptr{Cvoid}, pointer(values)::Ptr{Cvoid}, given::Int32,
-        pointer(values, given + 1)::Ptr{Cvoid}, count::Int32)
+        pointer(values, given + 1)::Ptr{Cvoid}, (length(values) - given)::Int32,
+        options::Ref{tspan_ffi_options})
     try
-        results = failure === nothing ? decode_all(view(values, given+1:given+count)) : nothing
+        filled = view(values, given+1:given+f.info.result_count)
+        results = failure === nothing ? (GC.@preserve values decode_all(filled)) : nothing
         raise_from_callbacks(frame)
-        raise(failure)
+        failure === nothing || throw(advise_a_copy(failure))
         return results
     finally
         settle_all(frame, failure === nothing)

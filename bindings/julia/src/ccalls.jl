@@ -1,48 +1,8 @@
-# Loading the C libraries, calling them, and turning their statuses into exceptions.
-
-# By soname, so that the Python package, if it is loaded too, shares the same core.
-const LIBCORE = "libtensorspan.so.1"
-const LIBFFI = "libtensorspan_ffi.so.1"
-
-function load_libraries()
-    folder = get(ENV, "TENSORSPAN_LIB_DIR", "")
-    for name in (LIBCORE, LIBFFI)
-        try
-            Base.Libc.Libdl.dlopen(isempty(folder) ? name : abspath(folder, name))
-        catch cause
-            error(sprint(showerror, cause), "\nInstall the tensorspan C library, and set ",
-                  "TENSORSPAN_LIB_DIR to the folder that holds ", name)
-        end
-    end
-end
-
-"""
-    TensorspanError
-
-A failure in the C library, other than a malformed argument, which is an `ArgumentError`. `status`
-is `:refused`, `:not_a_tensor`, `:no_memory`, `:driver`, `:capturing`, `:not_found`, `:framework`,
-`:system`, `:timeout`, `:closed` or `:protocol`, and `code` is a `CUresult` or an `errno`.
-"""
-struct TensorspanError <: Exception
-    status::Symbol
-    code::Int
-    msg::String
-end
-
-Base.showerror(io::IO, e::TensorspanError) = print(io, "TensorspanError (", e.status, "): ", e.msg)
+# Calling the C libraries.
 
 function c_text(bytes::NTuple{N,UInt8}) where {N}
     buffer = Ref((bytes, 0x00))
     return GC.@preserve buffer unsafe_string(Ptr{UInt8}(pointer_from_objref(buffer)))
-end
-
-# By pointer, since the compiler is slow to pass a kilobyte by value.
-@noinline function exception(status::Int32, error::Ptr{tspan_error})
-    code = unsafe_load(Ptr{Int32}(error + fieldoffset(tspan_error, 2)))
-    message = unsafe_string(Ptr{UInt8}(error + fieldoffset(tspan_error, 3)))
-    status == TSPAN_INVALID && return ArgumentError(message)
-    name = unsafe_string(@ccall LIBCORE.tspan_status_name(status::Int32)::Cstring)
-    return TensorspanError(Symbol(replace(name, ' ' => '_')), code, message)
 end
 
 function ccall_expression(call::Expr, result, gc_safe::Bool, extra...)

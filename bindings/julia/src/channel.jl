@@ -20,6 +20,8 @@ Listener(pointer::Ptr{Cvoid}) = Listener(Handle(TSPAN_FFI_LISTENER, pointer))
 
 const Socket = Union{Channel,Listener}
 
+handle_of(socket::Socket) = socket.handle
+
 Base.close(socket::Socket) = close(socket.handle)
 Base.isopen(socket::Socket) = !socket.handle.closed
 
@@ -33,6 +35,11 @@ end
 
 function Base.fd(listener::Listener)
     return with_pointer(l -> RawFD(@quick tspan_listener_fd(l::Ptr{Cvoid})::Int32), listener.handle)
+end
+
+"A borrowed descriptor that is ready for writing while `send` would not wait for room."
+function room_fd(channel::Channel)
+    return with_pointer(c -> (@output RawFD tspan_channel_room_fd(c::Ptr{Cvoid})), channel.handle)
 end
 
 function channel_options(; max_bytes::Integer=0, any_user::Bool=false)
@@ -81,6 +88,11 @@ function adopt(socket::RawFD; options...)
                                                           settings::Ref{tspan_channel_options}))
 end
 
+function check_timeout(timeout::Real)
+    timeout >= 0 || throw(ArgumentError("a timeout is seconds, or Inf for no limit; not $timeout"))
+    return nothing
+end
+
 const SHORTEST_WAIT_NS = 100_000
 const LONGEST_WAIT_NS = 10_000_000
 
@@ -89,7 +101,7 @@ Repeats `attempt(pointer, nanoseconds)` until it gives something other than a ti
 waits, other tasks of this thread run, and an interrupt or a `close` takes effect.
 """
 function retry_in_slices(attempt::F, socket::Socket, timeout::Real) where {F}
-    timeout >= 0 || throw(ArgumentError("a timeout is seconds, or Inf for no limit; not $timeout"))
+    check_timeout(timeout)
     start, wait_ns = time_ns(), SHORTEST_WAIT_NS
     while true
         left_ns = 1e9 * timeout - (time_ns() - start)
@@ -119,88 +131,6 @@ end
 connect(f, path::AbstractString; options...) = closing(f, connect(path; options...))
 listen(f, path::AbstractString; options...) = closing(f, listen(path; options...))
 accept(f, listener::Listener; timeout::Real=Inf) = closing(f, accept(listener; timeout))
-
-"""
-    send(channel, tensors...; meta="", copy=:if_needed, timeout=Inf)
-
-Sends one message of tensors or strided arrays, and `meta`, a string or bytes. A shared tensor goes
-as it is, so that both sides see each other's writes, and any other as a snapshot. After a timeout
-nothing was sent.
-"""
-function send(channel::Channel, @nospecialize(tensors::TensorLike...);
-              meta::Union{String,DenseVector{UInt8}}="", copy::Symbol=:if_needed, timeout::Real=Inf)
-    mode, references = copy_code(copy), Ptr{Cvoid}[]
-    try
-        for x in tensors
-            push!(references, reference(x))
-        end
-        retry_in_slices(channel, timeout) do pointer, slice
-            @attempt tspan_channel_send(pointer::Ptr{Cvoid}, references::Ptr{Ptr{Cvoid}},
-                                        length(references)::Int64, meta::Ptr{UInt8},
-                                        sizeof(meta)::Int64, mode::Int32, slice::Int64)
-        end
-    finally
-        foreach(release, references)
-        end_loans()
-    end
-end
-
-function copy_bytes(bytes::Ptr, count::Integer)
-    return count == 0 ? UInt8[] : Base.copy(unsafe_wrap(Array, Ptr{UInt8}(bytes), count))
-end
-
-function take_message(message::Ptr{Cvoid})
-    try
-        tensors = AnyTensor[]
-        for at in 0:(@quick tspan_message_count(message::Ptr{Cvoid})::Int64)-1
-            tensor = @output Ptr{Cvoid} tspan_message_tensor(message::Ptr{Cvoid}, at::Int64)
-            push!(tensors, wrap(tensor))
-        end
-        bytes = @quick tspan_message_meta(message::Ptr{Cvoid})::Ptr{UInt8}
-        count = @quick tspan_message_meta_size(message::Ptr{Cvoid})::Int64
-        return (; tensors, meta=copy_bytes(bytes, count))
-    finally
-        @blocking tspan_message_release(message::Ptr{Cvoid})::Cvoid
-    end
-end
-
-"""
-    recv([f,] channel; timeout=Inf, stream) -> (; tensors, meta)
-
-Receives one message, whose GPU tensors will be used on `stream`. The error's status is `:timeout`,
-or `:closed` once the peer is gone and all is read. With `f`, calls `f(tensors, meta)` and then
-closes the tensors, which lets the sender use their memory again at once.
-"""
-function recv(channel::Channel; timeout::Real=Inf, stream::Stream=UNSPECIFIED)
-    message = retry_in_slices(channel, timeout) do pointer, slice
-        attempt_request(Request(; stream)) do raw, output
-            @attempt tspan_channel_recv(pointer::Ptr{Cvoid}, raw::Ref{tspan_request},
-                                        slice::Int64, output::Ptr{Ptr{Cvoid}})
-        end
-    end
-    return take_message(message)
-end
-
-function recv(f, channel::Channel; options...)
-    tensors, meta = recv(channel; options...)
-    try
-        return f(tensors, meta)
-    finally
-        foreach(close, tensors)
-    end
-end
-
-function Base.iterate(channel::Channel, ::Nothing=nothing)
-    try
-        return recv(channel), nothing
-    catch failure
-        failure isa TensorspanError && failure.status === :closed || rethrow()
-        return nothing
-    end
-end
-
-Base.IteratorSize(::Type{Channel}) = Base.SizeUnknown()
-Base.eltype(::Type{Channel}) = @NamedTuple{tensors::Vector{AnyTensor}, meta::Vector{UInt8}}
 
 function empty(channel::Channel, dtype::ItemType, dims::Dims; needs...)
     return c_empty(channel, Int64[dims...], dtype_code(dtype), Request(; needs...))

@@ -12,7 +12,8 @@ A tensor over any memory; `byte_strides=nothing` means row-major. Every import t
 function unsafe_from_buffer(data::Ptr, dtype, dims::Dims{N};
                             byte_strides::Union{Dims{N},Nothing}=nothing,
                             device::AbstractString="cpu", owner...) where {N}
-    code, place = dtype_code(dtype), device_code(device)
+    code, (type, id) = dtype_code(dtype), device_code(device)
+    place = (type, id == TSPAN_ANY_GPU ? last(locate(data)) : id)
     return wrap(import_buffer(data, dims, byte_strides, code, place, Owner(; owner...)))
 end
 

@@ -1,11 +1,11 @@
 # New memory, and copies between any layouts and places.
 
 """
-    empty([f,] [allocator,] dtype, dims; device="cpu", stream, shared=false) -> AnyTensor
+    empty([f,] [allocator,] dtype, dims; device="cpu", column_major=false, stream, shared=false)
 
-New, uninitialised, row-major memory. `dtype` is a type or a name. The `allocator` may be a
-[`Bridge`](@ref), for its framework's, or a [`Channel`](@ref), for memory that it sends with no
-copy. With `f`, calls that with the tensor and then closes it.
+New, uninitialised memory, row-major unless asked otherwise. `dtype` is a type or a name. The
+`allocator` may be a [`Bridge`](@ref), for its framework's, or a [`Channel`](@ref), for memory that
+it sends with no copy. With `f`, calls that with the tensor and then closes it.
 """
 function empty(dtype::ItemType, dims::Dims; needs...)
     return c_empty(Int64[dims...], dtype_code(dtype), Request(; needs...))
@@ -21,13 +21,19 @@ empty(f::Function, arguments...; needs...) = closing(f, empty(arguments...; need
 end
 
 """
-    copy([f,] x; device, stream, shared=false) -> AnyTensor
+    copy([f,] x; device, dtype, column_major=false, non_blocking=false, stream, shared=false)
 
-A row-major copy with plain values. A copy to the host is complete on return. With `f`, calls that
-with the copy and then closes it.
+A copy with plain values, row-major unless asked otherwise, converted to `dtype` if that is given. A
+copy to the CPU is complete on return. `x` may be all that [`require`](@ref) takes. With `f`, calls
+that with the copy and then closes it.
 """
-copy(x::TensorLike; needs...) = c_copy(Request(; needs...), reference(x))
-copy(f, x::TensorLike; needs...) = closing(f, copy(x; needs...))
+function copy(x; needs...)
+    is_tensor(x) && return c_copy(Request(; convert=true, needs...), reference(x))
+    request = Request(; convert=true, same_kind=is_container(x), needs..., copy=:always)
+    return hand_over_tree(x, nothing, request)
+end
+
+copy(f, x; needs...) = closing(f, copy(x; needs...))
 
 @noinline function c_copy(request::Request, source::Ptr{Cvoid})
     return wrap(hand_over(request, source) do raw, output
@@ -37,16 +43,29 @@ copy(f, x::TensorLike; needs...) = closing(f, copy(x; needs...))
 end
 
 """
-    copy!(destination, source; stream) -> destination
+    copy!(destination, source; convert=false, non_blocking=false, stream, detach=false)
 
-Copies between tensors or strided arrays of one shape and type, in any layouts and places. They may
-overlap. GPU work goes on `stream`, or else on the destination's or the source's.
+Copies between tensors of one shape, in any layouts and places, and gives `destination`. They may
+overlap, and with `convert` their types may differ. GPU work goes on `stream`, or else on the
+destination's or the source's. Trees are matched by key and position, and a mismatch writes nothing.
+
+With `non_blocking`, a copy to a GPU or from one to pinned memory is only queued. Call
+`require(t; stream=HOST)` before Julia touches a pinned side again.
 """
-function copy!(destination::TensorLike, source::TensorLike; stream::Stream=UNSPECIFIED)
-    with_reference(from -> c_copy_into(from, reference(destination), stream), source)
+function copy!(destination, source; stream::Stream=UNSPECIFIED, convert::Bool=false,
+               non_blocking::Bool=false, detach::Bool=false)
+    flags = flag(convert, TSPAN_CONVERT) | flag(non_blocking, TSPAN_NON_BLOCKING)
+    if flags == 0 && is_tensor(destination) && is_tensor(source)
+        with_reference(from -> c_copy_into(from, reference(destination), stream), source)
+    else
+        copy_tree!(destination, source, flags, stream, detach)
+    end
     end_loans()
     return destination
 end
+
+Base.copyto!(destination::Tensor, source::TensorLike) = copy!(destination, source; convert=true)
+Base.copyto!(destination::AbstractArray, source::Tensor) = copy!(destination, source; convert=true)
 
 "Drops the C reference `into`."
 @noinline function c_copy_into(from::Ptr{Cvoid}, into::Ptr{Cvoid}, stream::Stream)

@@ -60,10 +60,9 @@ end
 
 Base.close(handle::Handle) = mark_closed(handle) ? raise(release_now(handle)) : nothing
 
-@noinline function throw_closed(handle::Handle)
-    what = unsafe_string(@quick tspan_ffi_type_name(handle.type::Int32)::Cstring)
-    throw(ArgumentError("the $what is closed"))
-end
+type_name(handle::Handle) = unsafe_string(@quick tspan_ffi_type_name(handle.type::Int32)::Cstring)
+
+@noinline throw_closed(handle::Handle) = throw(ArgumentError("the $(type_name(handle)) is closed"))
 
 function pin(handle::Handle)
     state = @atomic :monotonic handle.state
@@ -110,11 +109,11 @@ function reference(handle::Handle)
     return tensor
 end
 
-"The body of every `do` form."
+"The body of every `do` form. `resource` may be a tree."
 function closing(f::F, resource) where {F}
     try
         return f(resource)
     finally
-        close(resource)
+        close_leaves(resource)
     end
 end

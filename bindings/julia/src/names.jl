@@ -7,6 +7,7 @@ const ELEMENT_TYPES = (
     UInt8 => TSPAN_UINT8, UInt16 => TSPAN_UINT16, UInt32 => TSPAN_UINT32, UInt64 => TSPAN_UINT64,
     ComplexF16 => TSPAN_COMPLEX32, ComplexF32 => TSPAN_COMPLEX64, ComplexF64 => TSPAN_COMPLEX128,
 )
+const Item = Union{map(first, ELEMENT_TYPES)...}
 const ItemType = Union{Type,AbstractString}
 const TYPE_OF_CODE = Dict{UInt32,DataType}(code => T for (T, code) in ELEMENT_TYPES)
 
@@ -43,8 +44,10 @@ device_name((type, id)::DeviceCode) = c_text(@output Name tspan_device_name(type
 
 Asks the driver where an address is. One that it does not know is `"cpu"`.
 """
-function device_of(address::Ptr)
+device_of(address::Ptr) = device_name(locate(address))
+
+function locate(address::Ptr)
     type = Ref{Int32}()
     id = @output Int32 tspan_device_of(address::Ptr{Cvoid}, type::Ptr{Int32})
-    return device_name((type[], id))
+    return (type[], id)
 end

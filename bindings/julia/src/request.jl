@@ -19,19 +19,23 @@ struct Request
 end
 
 @inline function Request(;
-    copy::Symbol=:never, device=nothing, dtype=nothing, alignment::Integer=0,
+    copy::Union{Symbol,Nothing}=nothing, device=nothing, dtype=nothing, alignment::Integer=0,
     stream::Stream=UNSPECIFIED, producer_stream::Stream=UNSPECIFIED,
     writable::Bool=false, row_major::Bool=false, dense::Bool=false, forward::Bool=false,
     item_strides::Bool=false, item_aligned::Bool=false, shared::Bool=false,
     ignore_readonly::Bool=false, detach::Bool=false, keep_encoding::Bool=false,
+    column_major::Bool=false, convert::Bool=false, same_kind::Bool=false, non_blocking::Bool=false,
 )
     flags = flag(writable, TSPAN_NEED_WRITABLE) | flag(row_major, TSPAN_NEED_ROW_MAJOR) |
             flag(dense, TSPAN_NEED_DENSE) | flag(forward, TSPAN_NEED_FORWARD) |
             flag(item_strides, TSPAN_NEED_ITEM_STRIDES) | flag(shared, TSPAN_NEED_SHARED) |
             flag(item_aligned, TSPAN_NEED_ITEM_ALIGNED) | flag(detach, TSPAN_DETACH) |
-            flag(ignore_readonly, TSPAN_IGNORE_READONLY) | flag(keep_encoding, TSPAN_KEEP_ENCODING)
+            flag(ignore_readonly, TSPAN_IGNORE_READONLY) | flag(convert, TSPAN_CONVERT) |
+            flag(keep_encoding, TSPAN_KEEP_ENCODING) | flag(non_blocking, TSPAN_NON_BLOCKING) |
+            flag(column_major, TSPAN_NEED_COLUMN_MAJOR) | flag(convert & same_kind, TSPAN_SAME_KIND)
+    mode = copy !== nothing ? copy_code(copy) : convert ? TSPAN_COPY_IF_CHANGED : TSPAN_COPY_NEVER
     device_type, device_id = device_code(device)
-    raw = tspan_request(; flags, copy=copy_code(copy), alignment, device_type, device_id,
+    raw = tspan_request(; flags, copy=mode, alignment, device_type, device_id,
                         dtype=dtype_code(dtype), producer_stream=producer_stream.raw)
     return Request(raw, stream)
 end

@@ -173,12 +173,22 @@ the tensor and then closes it. Every hand-over takes these keywords:
 
 - `copy`: `:never` (the default), `:if_needed` or `:always`.
 - `stream`: the [`Stream`](@ref) on which the result will be used.
-- `device`, `dtype`, `alignment`. Another item type is refused, never converted.
-- `writable`, `row_major`, `dense`, `forward`, `item_strides`, `item_aligned`, `shared`.
+- `device`, `alignment`, `dtype`. Another item type is refused, unless `convert=true`. That also
+  allows the copy, if `copy` is not given.
+- `writable`, `row_major`, `column_major`, `dense`, `forward`, `item_strides`, `item_aligned`,
+  `shared`.
+- `non_blocking`: a copy to a GPU or to pinned memory is only queued.
 - `ignore_readonly`, `keep_encoding`; and for [`from`](@ref), `detach` and `producer_stream`.
+
+`x` may also be an [`Object`](@ref), or a tree: dicts, tuples, named tuples and vectors inside one
+another. The result is then a tree of the same form, and `convert` keeps to `dtype`'s own kind.
 """
-require(x::TensorLike; needs...) = c_require(Request(; needs...), reference(x))
-require(f, x::TensorLike; needs...) = closing(f, require(x; needs...))
+function require(x; needs...)
+    is_tensor(x) && return c_require(Request(; needs...), reference(x))
+    return hand_over_tree(x, nothing, Request(; same_kind=is_container(x), needs...))
+end
+
+require(f, x; needs...) = closing(f, require(x; needs...))
 
 @noinline function c_require(request::Request, source::Ptr{Cvoid})
     return wrap(hand_over(request, source) do raw, output

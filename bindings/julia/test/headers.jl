@@ -36,3 +36,7 @@ end
 @test ts.version() == pkgversion(ts)
 @test isempty(detect_ambiguities(ts))
 @test all(name -> isdefined(ts, name), names(ts))
+
+let index = last(split(read(joinpath(pkgdir(ts), "../../docs/julia.md"), String), "\n## Index"))
+    @test isempty(filter(name -> !occursin(Regex("`\\Q$name\\E[`(]"), index), names(ts)))
+end

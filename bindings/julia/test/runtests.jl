@@ -1,5 +1,5 @@
-# Needs the bridge ffi_test, the fake CUDA driver, the headers, and a Python with NumPy, as
-# `ctest -R julia` arranges. Arguments name the files to run.
+# Needs the bridge ffi_test, the fake CUDA driver, the headers, the samples, ONNX Runtime and a
+# Python with NumPy, as `ctest -R julia` arranges. Arguments name the files to run.
 
 using Test
 import Tensorspan as ts
@@ -21,7 +21,8 @@ function collect_everything()
     end
 end
 
-const FILES = split("headers arrays conversions calls streams channels lifetime python")
+const FILES = split("headers arrays conversions views copies trees calls libraries streams " *
+                    "channels lifetime python")
 
 @testset verbose = true "Tensorspan" begin
     @testset "$name" for name in (isempty(ARGS) ? FILES : ARGS)

@@ -41,6 +41,10 @@ end
     @test ts.require(pinned; stream=ts.HOST)[1] == 7
 end
 
+@testset "a deep copy waits for pending work on $device" for device in ("cuda:0", "managed")
+    @test Array(deepcopy(pending(new_stream(); device))) == [7, 7, 7, 7]
+end
+
 @testset "CAI 3 names the stream and CAI 2 waits" begin
     producer = new_stream()
     t = pending(producer)
@@ -111,6 +115,21 @@ end
     @test repr(ts.legacy_stream(1)) == "Stream(legacy, cuda:1)"
     @test ts.cuda_handle(ts.legacy_stream()) == C_NULL
     @test_throws failure(:refused) ts.cuda_handle(ts.HOST)
+end
+
+@testset "a non-blocking copy or send does not wait for queued work" begin
+    producer, (sender, receiver) = new_stream(), ts.channel_pair()
+    t, pinned = pending(producer), ts.empty(UInt8, (4,); device="pinned")
+    ts.copy!(pinned, t; non_blocking=true)
+    download = ts.copy(t; device="pinned", non_blocking=true)
+    @test download isa ts.Tensor && !ts.isidle(producer)
+    @test ts.require(pinned; stream=ts.HOST) == Array(download) == [7, 7, 7, 7]
+
+    launch_fill(producer, t, 9)
+    ts.send(sender, (; t); non_blocking=true)
+    finish(producer)
+    flush(sender; timeout=60)
+    @test Array(ts.recv(receiver; timeout=0).tensors["t"]) == [9, 9, 9, 9]
 end
 
 @test fake_count("misuses") == 0
