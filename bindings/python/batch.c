@@ -143,8 +143,9 @@ int tsp_check_out_dtype(const tspan_tensor *source, const tspan_tensor *out, tsp
     tspan_dtype_name(types[0], names[0], NULL);
     tspan_dtype_name(types[1], names[1], NULL);
     PyErr_Format(PyExc_ValueError,
-                 "the source's type is %s and that of `out` is %s; pass dtype='%s' to convert it",
-                 names[0], names[1], names[1]);
+                 "the source's type is %s and that of `out` is %s; give an `out` of the same type, "
+                 "or %spass dtype='%s' to convert it",
+                 names[0], names[1], named ? "copy it by itself and " : "", names[1]);
     return -1;
 }
 

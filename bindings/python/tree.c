@@ -21,12 +21,14 @@ static bool is_plain_value(PyObject *object) {
            PyType_IsSubtype(Py_TYPE(object), (PyTypeObject *)scalar);
 }
 
+static bool is_exact_container(PyObject *object) {
+    return PyDict_CheckExact(object) || PyList_CheckExact(object) || PyTuple_CheckExact(object);
+}
+
 /* Sets the kind and keys of a branch, and gives a new list or tuple of its items, or None. */
 static PyObject *open_branch(tsp_branch *branch) {
     PyObject *object = branch->object;
-    const bool is_exact =
-        PyDict_CheckExact(object) || PyList_CheckExact(object) || PyTuple_CheckExact(object);
-    if (!is_exact &&
+    if (!is_exact_container(object) &&
         (tsp_is_known_tensor(object) || (!is_plain_value(object) && tsp_is_tensor(object)))) {
         branch->kind = TSP_TENSOR;
         return Py_NewRef(Py_None);
@@ -125,14 +127,43 @@ void tsp_tree_free(tsp_tree *tree) {
     PyMem_Free(tree->branches);
 }
 
+typedef struct imported {
+    const PyObject *object;
+    tspan_tensor *tensor; /* borrowed */
+} imported;
+
+/* The object's slot, or the free one where it belongs, in a table of `mask` + 1 that is not full.
+ */
+static imported *find_imported(imported *table, uint64_t mask, const PyObject *object) {
+    uint64_t at = (uint64_t)(uintptr_t)object * 0x9E3779B97F4A7C15U >> 32 & mask;
+    while (table[at].object != NULL && table[at].object != object) {
+        at = (at + 1) & mask;
+    }
+    return &table[at];
+}
+
+/* Each object is imported once. Two imports would not be seen to be tied if they had no items, or
+ * were copies. */
 int tsp_tree_import(const tsp_tree *tree, const tspan_request *request, tspan_tensor **tensors) {
-    for (Py_ssize_t i = 0; i < tree->count; i++) {
-        if (tree->branches[i].kind == TSP_TENSOR &&
-            (*tensors++ = tsp_import(tree->branches[i].object, request)) == NULL) {
-            return tsp_tree_blame(tree, i);
+    const uint64_t mask = UINT64_MAX >> __builtin_clzll(2 * (uint64_t)tree->tensor_count | 1);
+    imported *table = PyMem_Calloc(mask + 1, sizeof *table);
+    if (table == NULL) {
+        PyErr_NoMemory();
+        return -1;
+    }
+    int result = 0;
+    for (Py_ssize_t i = 0; result == 0 && i < tree->count; i++) {
+        PyObject *object = tree->branches[i].object;
+        if (tree->branches[i].kind == TSP_TENSOR) {
+            imported *slot = find_imported(table, mask, object);
+            *slot = (imported){object, slot->object != NULL ? tspan_tensor_retain(slot->tensor)
+                                                            : tsp_import(object, request)};
+            *tensors++ = slot->tensor;
+            result = slot->tensor != NULL ? 0 : tsp_tree_blame(tree, i);
         }
     }
-    return 0;
+    PyMem_Free(table);
+    return result;
 }
 
 /* ---- Paths --------------------------------------------------------------------------------- */
@@ -246,6 +277,7 @@ typedef struct builder {
     const tsp_branch *branch;
     PyObject *const *leaves;
     bool all_leaves;
+    Py_ssize_t replaced; /* leaves that have become other objects so far */
 } builder;
 
 /* Takes `plain`, a dict or list of the new items, and gives it the type of the branch's object. */
@@ -267,9 +299,12 @@ static PyObject *restore_type(const tsp_branch *branch, PyObject *plain) {
 static PyObject *build_next(builder *build) {
     const tsp_branch *branch = build->branch++;
     if (branch->kind == TSP_TENSOR || branch->kind == TSP_VALUE) {
-        return Py_NewRef(branch->kind == TSP_TENSOR || build->all_leaves ? *build->leaves++
-                                                                         : branch->object);
+        PyObject *leaf =
+            branch->kind == TSP_TENSOR || build->all_leaves ? *build->leaves++ : branch->object;
+        build->replaced += leaf != branch->object;
+        return Py_NewRef(leaf);
     }
+    const Py_ssize_t replaced = build->replaced;
     PyObject *plain = branch->keys != NULL ? PyDict_New() : PyList_New(branch->count);
     for (Py_ssize_t i = 0; plain != NULL && i < branch->count; i++) {
         PyObject *item = build_next(build);
@@ -284,11 +319,16 @@ static PyObject *build_next(builder *build) {
             Py_CLEAR(plain);
         }
     }
+    /* Not every class can be made anew, and one with the same leaves need not be. */
+    if (plain != NULL && build->replaced == replaced && !is_exact_container(branch->object)) {
+        Py_DECREF(plain);
+        return Py_NewRef(branch->object);
+    }
     return restore_type(branch, plain);
 }
 
 PyObject *tsp_tree_rebuild(const tsp_tree *tree, PyObject *const *leaves, bool all_leaves) {
-    return build_next(&(builder){tree->branches, leaves, all_leaves});
+    return build_next(&(builder){tree->branches, leaves, all_leaves, 0});
 }
 
 /* ---- For the pure-Python modules ----------------------------------------------------------- */

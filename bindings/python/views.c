@@ -191,8 +191,30 @@ static void release_buffer(void *view) {
     tpy_release_with(release_buffer_now, view);
 }
 
-/* A buffer's bytes, whatever its format. */
+/* Writing to an array of objects as numbers would crash the interpreter. A field's name, which
+ * stands between colons, may have any letter. */
+static bool holds_objects(PyObject *object) {
+    Py_buffer view;
+    if (PyObject_GetBuffer(object, &view, PyBUF_FULL_RO) < 0) {
+        PyErr_Clear(); /* a type such as bfloat16 has no format */
+        return false;
+    }
+    bool found = false;
+    bool is_in_name = false;
+    for (const char *code = view.format; code != NULL && *code != '\0'; code++) {
+        is_in_name ^= *code == ':';
+        found |= *code == 'O' && !is_in_name;
+    }
+    PyBuffer_Release(&view);
+    return found;
+}
+
+/* A buffer's bytes, whatever numbers they are. */
 static tspan_tensor *import_bytes(PyObject *object) {
+    if (holds_objects(object)) {
+        return (tspan_tensor *)PyErr_Format(
+            PyExc_BufferError, "`buffer` holds Python objects; convert them to numbers first");
+    }
     Py_buffer *view = malloc(sizeof *view);
     if (view == NULL || PyObject_GetBuffer(object, view, PyBUF_ANY_CONTIGUOUS) < 0) {
         free(view);

@@ -13,11 +13,22 @@ static PyObject *call_hasattr(PyObject *object, PyObject *name) {
     return hasattr ? PyObject_CallFunctionObjArgs(hasattr, object, name, NULL) : NULL;
 }
 
+/* The __getattr__ of a dict whose items are its attributes may give something for any name. */
+static PyObject *ask_instance(PyObject *object, PyObject *name) {
+    if (!PyDict_Check(object)) {
+        return call_hasattr(object, name);
+    }
+    PyObject *value = PyObject_GenericGetAttr(object, name);
+    const bool found = value != NULL;
+    Py_XDECREF(value);
+    return tpy_clear_error() == TSPAN_OK ? PyBool_FromLong(found) : NULL;
+}
+
 /* Looks at the class first, since merely reading such a property can be costly, or raise. */
 static bool has_attribute(PyObject *object, const char *name) {
     PyObject *string = tpy_name(name);
     bool found = string && PyObject_HasAttr((PyObject *)Py_TYPE(object), string);
-    if (!found && tpy_take_bool(string ? call_hasattr(object, string) : NULL, &found) != TSPAN_OK) {
+    if (!found && tpy_take_bool(string ? ask_instance(object, string) : NULL, &found) != TSPAN_OK) {
         tpy_catch(NULL, TSPAN_NOT_A_TENSOR, name);
     }
     return found;

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import io
 import sys
 import types
 
@@ -41,6 +42,83 @@ def test_structure_types_and_other_leaves_are_kept():
     assert tree["a"].image.base is x and type(tree["user"]["ids"]) is np.ndarray
     assert type(ts.to(Sample(x), "torch").image) is torch.Tensor
     assert ts.to(torch.ones(2, 2).max(0), "numpy").indices.tolist() == [0, 0]
+
+
+class Store(collections.abc.MutableMapping):
+    def __init__(self, **items):
+        self.storage = items
+
+    def __getitem__(self, key):
+        return self.storage[key]
+
+    def __setitem__(self, key, value):
+        self.storage[key] = value
+
+    def __delitem__(self, key):
+        del self.storage[key]
+
+    def __iter__(self):
+        return iter(self.storage)
+
+    def __len__(self):
+        return len(self.storage)
+
+
+class OwnAttributes(dict):
+    def __init__(self, **items):
+        super().__init__(items)
+        self.__dict__ = self
+
+
+class AnyAttribute(dict):
+    __getattr__ = dict.get
+
+
+class Span(tuple):
+    def __new__(cls, x, stop=1):
+        return super().__new__(cls, (x, stop))
+
+
+@dataclasses.dataclass
+class Unfinished:
+    x: object
+    later: object = dataclasses.field(init=False)
+
+
+@pytest.mark.parametrize(
+    ("kind", "read"),
+    [
+        (Store, lambda tree: tree["x"]),
+        (OwnAttributes, lambda tree: tree.x),
+        (AnyAttribute, lambda tree: tree.x),
+        (Span, lambda tree: tree[0]),
+        (Unfinished, lambda tree: tree.x),
+    ],
+)
+def test_a_container_of_the_programs_own_is_rebuilt_and_left_alone(kind, read):
+    x = np.arange(3.0)
+    tree = kind(x=x)
+    for got in (ts.to(tree, "torch"), ts.to([tree], "torch")[0]):
+        assert type(got) is kind and read(got).data_ptr() == x.ctypes.data and read(tree) is x
+
+
+def test_containers_that_cannot_be_made_anew():
+    file = io.BytesIO()
+    np.savez(file, x=np.arange(2))
+    file.seek(0)
+    loaded, version = ts.to([np.load(file), sys.version_info], "torch")
+    assert type(loaded) is dict and torch.equal(loaded["x"], torch.arange(2))
+    assert version is sys.version_info
+
+
+def test_one_object_stays_one_though_it_is_empty_or_copied():
+    class Converts:
+        def __array__(self):
+            return np.ones(2)
+
+    for leaf in (torch.empty(0), Converts(), np.ones(2).__dlpack__()):
+        first, second = ts.to([leaf, leaf], "numpy", copy=None)
+        assert first is second
 
 
 def tied_model():

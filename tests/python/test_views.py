@@ -227,3 +227,10 @@ def test_pillow_reads_a_tensor():
     for dtype in ("bool", "int64", "uint16", "float16", "complex64"):
         assert ts.empty(1, dtype).__array_interface__["typestr"] == np.dtype(dtype).str
     assert not hasattr(ts.empty(1, "bfloat16"), "__array_interface__")
+
+
+def test_from_buffer_refuses_the_addresses_of_python_objects():
+    for dtype in (object, [("x", "u8"), ("y", object)]):
+        with pytest.raises(BufferError, match="holds Python objects"):
+            ts.from_buffer(np.zeros(2, dtype), 16, "uint8")
+    assert ts.from_buffer(np.zeros(2, [("O", "u8")]), 16, "uint8").shape == (16,)
