@@ -153,21 +153,29 @@ int tsp_parse_device(PyObject *value, int32_t *device_type, int32_t *device_id) 
     return result;
 }
 
-/* Frameworks' own types print as their name, perhaps after a module's: "torch.float32". */
-static int parse_foreign_dtype(PyObject *value, tspan_dtype *dtype) {
-    PyObject *printed =
-        PyType_Check(value) ? PyType_GetName((PyTypeObject *)value) : PyObject_Str(value);
+/* Takes `printed`, which is a type's name, perhaps after a module's: "torch.float32". 1 if it is no
+ * such name. */
+static int parse_printed_dtype(PyObject *printed, tspan_dtype *dtype) {
     const char *name = printed != NULL ? tsp_parse_text(printed, "dtype") : NULL;
-    int result = name != NULL ? 0 : -1;
-    if (name != NULL) {
-        const char *dot = strrchr(name, '.');
-        if (tspan_dtype_parse(dot != NULL ? dot + 1 : name, dtype, NULL) != TSPAN_OK) {
-            PyErr_Format(PyExc_TypeError, "dtype must be a name such as 'float32', not %R", value);
-            result = -1;
-        }
-    }
+    const char *dot = name != NULL ? strrchr(name, '.') : NULL;
+    const int result =
+        name == NULL ? -1
+                     : tspan_dtype_parse(dot != NULL ? dot + 1 : name, dtype, NULL) != TSPAN_OK;
     Py_XDECREF(printed);
     return result;
+}
+
+/* Frameworks' own types print as their name, though TensorFlow's do so only by repr(). */
+static int parse_foreign_dtype(PyObject *value, tspan_dtype *dtype) {
+    int result = parse_printed_dtype(
+        PyType_Check(value) ? PyType_GetName((PyTypeObject *)value) : PyObject_Str(value), dtype);
+    if (result > 0) {
+        result = parse_printed_dtype(PyObject_Repr(value), dtype);
+    }
+    if (result > 0) {
+        PyErr_Format(PyExc_TypeError, "dtype must be a name such as 'float32', not %R", value);
+    }
+    return result == 0 ? 0 : -1;
 }
 
 int tsp_parse_dtype(PyObject *value, tspan_dtype *dtype) {

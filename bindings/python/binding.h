@@ -150,9 +150,6 @@ PyObject *tsp_tensor_slice(PyObject *self, PyObject *args, PyObject *keywords);
 PyObject *tsp_tensor_reinterpret(PyObject *self, PyObject *given);
 PyObject *tsp_tensor_with_lod(PyObject *self, PyObject *lod);
 
-/* The LoD as a list of lists. */
-PyObject *tsp_lod_of(const tspan_info *info);
-
 extern PyMethodDef tsp_view_functions[];
 
 /* ---- batch.c. `import` is the request with which each leaf is imported. --------------------- */

@@ -62,6 +62,22 @@ static const char *advice_for(const tspan_error *error, const char *instead_of_a
     }
 }
 
+/* Some messages that have no reason name an option as C does. Takes `message`. */
+static PyObject *rename_option(PyObject *message, const char *text, size_t length) {
+    static const char *const options[][2] = {{"with TSPAN_ANY_USER", "with any_user=True"},
+                                             {"with TSPAN_COPY_ALWAYS", "with copy=True"},
+                                             {"with TSPAN_CONVERT", "with dtype="}};
+    for (size_t i = 0; message != NULL && i < sizeof options / sizeof *options; i++) {
+        if (memmem(text, length, options[i][0], strlen(options[i][0])) != NULL) {
+            PyObject *renamed =
+                PyObject_CallMethod(message, "replace", "ss", options[i][0], options[i][1]);
+            Py_DECREF(message);
+            return renamed;
+        }
+    }
+    return message;
+}
+
 static PyObject *message_of(const tspan_error *error, const char *way_out) {
     const char *advice = advice_for(error, way_out);
     Py_ssize_t length = (Py_ssize_t)strnlen(error->message, sizeof error->message);
@@ -70,7 +86,7 @@ static PyObject *message_of(const tspan_error *error, const char *way_out) {
     PyObject *cause = PyUnicode_DecodeUTF8(error->message,
                                            end != NULL ? end - error->message : length, "replace");
     if (cause == NULL || advice == NULL) {
-        return cause;
+        return rename_option(cause, error->message, (size_t)length);
     }
     PyObject *message = PyUnicode_FromFormat("%U; %s", cause, advice);
     Py_DECREF(cause);

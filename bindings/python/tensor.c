@@ -104,7 +104,7 @@ static PyObject *describe(tspan_tensor *handle, enum attribute attribute) {
     case NDIM:
         return PyLong_FromLong(info->ndim);
     case LOD:
-        return tsp_lod_of(info);
+        return tpy_lod_of(info);
     case SIZE:
         return PyLong_FromLongLong(info->count);
     default:

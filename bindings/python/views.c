@@ -84,24 +84,6 @@ PyObject *tsp_tensor_reinterpret(PyObject *self, PyObject *given) {
 
 /* ---- LoD ----------------------------------------------------------------------------------- */
 
-PyObject *tsp_lod_of(const tspan_info *info) {
-    PyObject *levels = PyList_New(info->lod_levels);
-    const int64_t *offset = info->lod_offsets;
-    for (int32_t level = 0; levels != NULL && level < info->lod_levels; level++) {
-        PyObject *offsets = PyList_New(info->lod_sizes[level]);
-        for (Py_ssize_t i = 0; offsets != NULL && i < info->lod_sizes[level]; i++) {
-            PyObject *number = PyLong_FromLongLong(*offset++);
-            if (number == NULL || PyList_SetItem(offsets, i, number) < 0) {
-                Py_CLEAR(offsets);
-            }
-        }
-        if (offsets == NULL || PyList_SetItem(levels, level, offsets) < 0) {
-            Py_CLEAR(levels);
-        }
-    }
-    return levels;
-}
-
 /* A list of each level's size, followed by all the offsets. `levels` gets their number. */
 static PyObject *flatten_lod(PyObject *lod, Py_ssize_t *levels) {
     PyObject *numbers = PySequence_List(lod);

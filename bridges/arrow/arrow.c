@@ -263,8 +263,4 @@ static const tpy_bridge BRIDGE = {
     .load = load,
 };
 
-int32_t tspan_bridge_entry(const tspan_core *core, const tspan_bridge_table **table,
-                           tspan_error *error) {
-    (void)error;
-    return tpy_bridge_entry(&BRIDGE, core, table);
-}
+TPY_DEFINE_ENTRY(BRIDGE)

@@ -115,10 +115,10 @@ static int32_t check(const tspan_info *info, tspan_error *error) {
         return TPY_RAISED;
     }
     if (!x64) {
-        return support_fail(
-            error, TSPAN_REFUSED,
-            "JAX would narrow this 64-bit type without x64 mode; call "
-            "jax.config.update(\"jax_enable_x64\", True), or convert the type first");
+        return support_refuse(error, TSPAN_REASON_NO_SUCH_DTYPE,
+                              "JAX would narrow this 64-bit type without x64 mode, which "
+                              "jax.config.update(\"jax_enable_x64\", True) turns on; ask for "
+                              "another `dtype`, with TSPAN_CONVERT");
     }
     if (needs_gpu_check(info)) {
         PyObject *devices = PyObject_CallMethod(jax, "devices", "s", "cuda");
@@ -237,8 +237,4 @@ static const tpy_bridge BRIDGE = {
     .is_plain = is_plain,
 };
 
-int32_t tspan_bridge_entry(const tspan_core *core, const tspan_bridge_table **table,
-                           tspan_error *error) {
-    (void)error;
-    return tpy_bridge_entry(&BRIDGE, core, table);
-}
+TPY_DEFINE_ENTRY(BRIDGE)

@@ -93,10 +93,7 @@ static int32_t gradients_drop(AtenTensorHandle *sample, uint32_t request_flags,
         return TSPAN_OK;
     }
     if (!(request_flags & TSPAN_DETACH)) {
-        return support_fail(
-            error, TSPAN_REFUSED,
-            "the tensor needs gradients, which cannot follow it; share it without them "
-            "with detach=True (TSPAN_DETACH in C)");
+        return support_refuse_gradients(error);
     }
     SUPPORT_TRY(shim_apply("aten::detach", *sample, &result, error));
     shim.delete_tensor_object(*sample);

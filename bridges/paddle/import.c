@@ -76,7 +76,7 @@ static int32_t check_tensor(PyObject *object, const tspan_request *request, tspa
     if (!(request->flags & TSPAN_DETACH)) {
         SUPPORT_TRY(tpy_take_bool(tpy_accessor_read(&stop_gradient, object), &detached));
     }
-    return detached ? TSPAN_OK : tpy_refuse_gradients(error);
+    return detached ? TSPAN_OK : support_refuse_gradients(error);
 }
 
 /* Older releases describe both 8-bit floating-point types as kDLFloat. */
@@ -112,7 +112,20 @@ static int32_t refuse_no_memory(tspan_error *error) {
                         "they have been cleared");
 }
 
-/* Makes `self` hold the allocation. `dense` is `object`, or the DenseTensor within it. */
+static int32_t hold_by_capsule(PyObject *dense, source *self, DLTensor *description,
+                               tspan_error *error) {
+    bool has_memory;
+    SUPPORT_TRY(tpy_take_bool(tpy_call_method(dense, "_is_initialized"), &has_memory));
+    if (!has_memory) {
+        return refuse_no_memory(error);
+    }
+    return take_capsule(dense, self, description) == TSPAN_OK
+               ? TSPAN_OK
+               : tpy_catch(error, TSPAN_REFUSED, "Paddle cannot share this tensor");
+}
+
+/* Makes `self` hold the allocation. `dense` is `object`, or the DenseTensor within it, or NULL if
+ * that has not been asked for. */
 static int32_t hold_memory(PyObject *object, PyObject *dense, source *self, DLTensor *description,
                            tspan_error *error) {
     DLManagedTensorVersioned *versioned;
@@ -123,14 +136,10 @@ static int32_t hold_memory(PyObject *object, PyObject *dense, source *self, DLTe
         return TSPAN_OK;
     }
     SUPPORT_TRY(tpy_clear_error()); /* the slower route fails for the same cause, and can name it */
-    bool has_memory;
-    SUPPORT_TRY(tpy_take_bool(tpy_call_method(dense, "_is_initialized"), &has_memory));
-    if (!has_memory) {
-        return refuse_no_memory(error);
-    }
-    return take_capsule(dense, self, description) == TSPAN_OK
-               ? TSPAN_OK
-               : tpy_catch(error, TSPAN_REFUSED, "Paddle cannot share this tensor");
+    dense = dense ? Py_NewRef(dense) : tpy_accessor_read(&get_tensor, object);
+    const int32_t status = hold_by_capsule(dense, self, description, error);
+    Py_XDECREF(dense);
+    return status;
 }
 
 /* A copy into pinned memory may be pending on the stream of the current GPU. */
@@ -204,8 +213,15 @@ int32_t paddle_import(void *object, const tspan_request *request, tspan_tensor *
         return import_dense(object, object, tensor, error);
     }
     SUPPORT_TRY(check_tensor(object, request, error));
+    if (paddle_lod_is_absent(object)) {
+        return import_values(object, NULL, tensor, error);
+    }
     PyObject *dense = tpy_accessor_read(&get_tensor, object);
-    const int32_t status = dense ? import_dense(object, dense, tensor, error) : TPY_RAISED;
-    Py_XDECREF(dense);
+    if (!dense) {
+        return TPY_RAISED;
+    }
+    paddle_lod_learn(object, dense);
+    const int32_t status = import_dense(object, dense, tensor, error);
+    Py_DECREF(dense);
     return status;
 }

@@ -2,6 +2,32 @@
 
 #include <stdlib.h>
 
+#include "support/library.h"
+
+/* Asking a paddle.Tensor for its LoD through Python takes a third of an import, and nearly all have
+ * none. So this calls phi::DenseTensor::NumLevels, which only reads a field, once a tensor has
+ * shown that its Python object starts with the address of its DenseTensor. */
+static size_t (*count_levels)(const void *dense);
+static bool has_looked;
+
+static const void *first_word(PyObject *object) {
+    return *(const void *const *)(object + 1);
+}
+
+/* pybind11's object for the DenseTensor starts with that address too. */
+void paddle_lod_learn(PyObject *object, PyObject *dense) {
+    static const char symbol[] = "_ZNK3phi11DenseTensor9NumLevelsEv";
+    void *library = has_looked ? NULL : support_library_resident("libphi_core.so", symbol);
+    has_looked = true;
+    if (library && first_word(object) && first_word(object) == first_word(dense)) {
+        support_symbol_find(library, symbol, &count_levels);
+    }
+}
+
+bool paddle_lod_is_absent(PyObject *object) {
+    return count_levels && count_levels(first_word(object)) == 0;
+}
+
 /* Fills `sizes`, which has a place for each level, and `offsets`. */
 static int32_t flatten(PyObject *lod, int64_t *sizes, int64_t *offsets) {
     for (Py_ssize_t level = 0; level < PyList_Size(lod); level++) {
@@ -51,30 +77,13 @@ int32_t paddle_lod_import(PyObject *lod, tspan_tensor **tensor, tspan_error *err
     return status;
 }
 
-static PyObject *lists_of(const tspan_info *info) {
-    PyObject *lod = PyList_New(info->lod_levels);
-    const int64_t *offset = info->lod_offsets;
-    for (Py_ssize_t level = 0; lod && level < info->lod_levels; level++) {
-        PyObject *list = PyList_New(info->lod_sizes[level]);
-        for (Py_ssize_t i = 0; list && i < info->lod_sizes[level]; i++) {
-            PyObject *number = PyLong_FromLongLong(*offset++);
-            if (!number || PyList_SetItem(list, i, number) != 0) {
-                Py_CLEAR(list);
-            }
-        }
-        if (!list || PyList_SetItem(lod, level, list) != 0) {
-            Py_CLEAR(lod);
-        }
-    }
-    return lod;
-}
-
 PyObject *paddle_lod_export(PyObject *object, const tspan_info *info) {
     if (info->lod_levels == 0) {
         return object;
     }
     PyObject *dense = tpy_call_method(object, "get_tensor");
-    PyObject *result = dense ? PyObject_CallMethod(dense, "set_lod", "(N)", lists_of(info)) : NULL;
+    PyObject *result =
+        dense ? PyObject_CallMethod(dense, "set_lod", "(N)", tpy_lod_of(info)) : NULL;
     Py_XDECREF(dense);
     if (!result) {
         Py_CLEAR(object);

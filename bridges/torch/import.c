@@ -7,7 +7,6 @@
 #define REFILL "hand it over before that, or once the storage is resized and filled"
 
 static tpy_accessor requires_grad = {.name = "requires_grad"};
-static tpy_accessor is_leaf = {.name = "is_leaf"};
 static tpy_accessor is_conj = {.name = "is_conj", .is_method = true};
 static tpy_accessor is_neg = {.name = "is_neg", .is_method = true};
 static tpy_accessor untyped_storage = {.name = "untyped_storage", .is_method = true};
@@ -26,8 +25,7 @@ int32_t torch_import_load(void) {
     tpy_accessor_bind(&storage_address, storage_class);
     tpy_accessor_bind(&storage_is_resizable, storage_class);
     Py_DECREF(storage_class);
-    tpy_accessor *const accessors[] = {&requires_grad, &is_leaf, &is_conj, &is_neg,
-                                       &untyped_storage};
+    tpy_accessor *const accessors[] = {&requires_grad, &is_conj, &is_neg, &untyped_storage};
     for (size_t i = 0; i < sizeof accessors / sizeof(tpy_accessor *); i++) {
         tpy_accessor_bind(accessors[i], torch_tensor_class);
     }
@@ -39,32 +37,53 @@ int32_t torch_import_load(void) {
 
 /* ---- The owner ----------------------------------------------------------------------------- */
 
-/* The storage keeps the memory, since `t.data = ...` can give the tensor another. The tensor has
- * the version counter by which autograd learns of a write. */
+/* The storage keeps the memory, and a second tensor shares the version counter by which autograd
+ * learns of a write. The imported tensor itself is not held: its `data`, its attributes or its
+ * graph may come to hold this owner, in a cycle that nothing would free. */
 typedef struct source {
-    PyObject *tensor;
     PyObject *storage;
+    PyObject *detached;     /* that second tensor, where `counter` cannot be */
+    torch_counter *counter; /* kept while the record is a spare; may be NULL */
+    bool is_counted;        /* `counter` has the imported tensor's */
+    struct source *next_spare;
 } source;
 
-/* Records that are free, since most imports are released before the next call. The GIL guards them.
- */
-enum { MOST_SPARES = 8 };
-static source *spares[MOST_SPARES];
+/* Records that are free, enough for the leaves of a large tree. The GIL guards them. */
+enum { MOST_SPARES = 1024 };
+static source *spares;
 static int spare_count;
 
 static source *new_source(void) {
-    return spare_count > 0 ? spares[--spare_count] : PyMem_Malloc(sizeof(source));
+    source *self = spares;
+    if (!self) {
+        return PyMem_Calloc(1, sizeof *self);
+    }
+    spares = self->next_spare;
+    spare_count--;
+    return self;
 }
 
 static void drop_source(void *context) {
     const source self = *(source *)context;
     if (spare_count < MOST_SPARES) {
-        spares[spare_count++] = context;
+        *(source *)context = (source){.counter = self.counter, .next_spare = spares};
+        spares = context;
+        spare_count++;
     } else {
+        torch_shortcut_free_counter(self.counter);
         PyMem_Free(context);
     }
-    Py_XDECREF(self.tensor);
+    Py_XDECREF(self.detached);
     Py_XDECREF(self.storage);
+}
+
+static int32_t hold_counter(PyObject *object, source *held) {
+    const int32_t status = torch_shortcut_share_counter(object, &held->counter);
+    held->is_counted = status == TSPAN_OK;
+    if (status == TSPAN_NOT_FOUND && !(held->detached = tpy_call_method(object, "detach"))) {
+        return TPY_RAISED;
+    }
+    return TSPAN_OK;
 }
 
 static void release_source(void *context) {
@@ -79,11 +98,14 @@ static int32_t record_stream(void *context, int32_t device_id, tspan_stream stre
 static int32_t count_write(void *context) {
     bool ignored;
     return tpy_take_bool(
-        PyObject_CallFunction(increment_version, "((O))", ((source *)context)->tensor), &ignored);
+        PyObject_CallFunction(increment_version, "((O))", ((source *)context)->detached), &ignored);
 }
 
 static void written(void *context) {
-    if (!torch_shortcut_count_write(((source *)context)->tensor)) {
+    const source *self = context;
+    if (self->is_counted) {
+        torch_shortcut_count_write(self->counter);
+    } else if (self->detached) {
         tpy_notify(count_write, context);
     }
 }
@@ -214,16 +236,6 @@ static int32_t read_is_dual(PyObject *object, bool *is_dual) {
     return status;
 }
 
-/* A result of a computation would keep its whole graph alive. detach() shares its counter. */
-static PyObject *hold_without_graph(PyObject *object, bool needs_gradients) {
-    bool has_no_graph = true;
-    if (needs_gradients &&
-        tpy_take_bool(tpy_accessor_read(&is_leaf, object), &has_no_graph) != TSPAN_OK) {
-        return NULL;
-    }
-    return has_no_graph ? Py_NewRef(object) : tpy_call_method(object, "detach");
-}
-
 static int32_t read_marks(PyObject *object, torch_marks *marks) {
     const int32_t status = torch_shortcut_marks(object, marks);
     if (status != TSPAN_NOT_FOUND) {
@@ -247,18 +259,18 @@ static int32_t import(PyObject *object, bool may_detach, tspan_tensor **tensor,
     if (!held) {
         return support_fail_memory(error, "a tensor's owner");
     }
-    *held = (source){.tensor = hold_without_graph(object, marks.requires_grad)};
     tspan_tensor *values = NULL;
-    const int32_t status =
-        held->tensor ? import_values(object, marks, held, &values, error) : TPY_RAISED;
+    int32_t status = import_values(object, marks, held, &values, error);
     if (status != TSPAN_OK) {
         TPY_WITH_EXCEPTION_ASIDE(drop_source(held));
         return status;
     }
     /* Refused last, so that detach=True is advised only where it is enough. */
-    if ((marks.requires_grad || is_dual) && !may_detach) {
-        tpy_core->tensor_release(values);
-        return tpy_refuse_gradients(error);
+    status = (marks.requires_grad || is_dual) && !may_detach ? support_refuse_gradients(error)
+                                                             : hold_counter(object, held);
+    if (status != TSPAN_OK) {
+        TPY_WITH_EXCEPTION_ASIDE(tpy_core->tensor_release(values));
+        return status;
     }
     *tensor = values;
     return TSPAN_OK;

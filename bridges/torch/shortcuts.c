@@ -22,13 +22,19 @@ static bool (*is_conj)(const aten_tensor *tensor);
 static void *const *(*get_tracing_state)(
     void); /* a std::shared_ptr, which starts with its target */
 
-/* The counter is one pointer too. bump_version would throw if that is NULL. */
+/* The counter is one pointer too. That is NULL in an inference tensor, for which the last two of
+ * these would throw. */
 static void *const *(*get_version_counter)(const aten_tensor *tensor);
+static void (*set_version_counter)(const aten_tensor *tensor, void *const *counter);
 static void (*bump_version)(const aten_tensor *tensor);
 
 /* These are of the stable C shim, and give 0 on success. */
 static int32_t (*get_storage_size)(const aten_tensor *tensor, int64_t *bytes);
 static int32_t (*get_storage_offset)(const aten_tensor *tensor, int64_t *items);
+static int32_t (*empty_strided)(int64_t ndim, const int64_t *sizes, const int64_t *strides,
+                                int32_t dtype, int32_t device_type, int32_t device_index,
+                                aten_tensor **tensor);
+static int32_t (*delete_tensor)(aten_tensor *tensor);
 
 /* More of the shim, used from torch 2.14 on. Earlier ones print their failures, which here are no
  * errors, and cannot make a Python object. */
@@ -41,11 +47,7 @@ static struct {
     int32_t (*get_device_type)(const aten_tensor *tensor, int32_t *type);
     int32_t (*get_device_index)(const aten_tensor *tensor, int32_t *index);
     int32_t (*get_data_ptr)(const aten_tensor *tensor, void **data);
-    int32_t (*empty_strided)(int64_t ndim, const int64_t *sizes, const int64_t *strides,
-                             int32_t dtype, int32_t device_type, int32_t device_index,
-                             aten_tensor **tensor);
     int32_t (*to_pyobject)(const aten_tensor *tensor, void *type, void **object);
-    int32_t (*delete_tensor)(aten_tensor *tensor);
 
     /* torch's numbers are not part of its ABI, so they are asked for. -1 if it does not say. */
     int32_t cpu;
@@ -53,6 +55,7 @@ static struct {
     int32_t dtypes[TORCH_DTYPE_COUNT];
 } shim;
 
+static bool can_allocate;
 static PyObject *parameter_class;
 
 /* Which word after the Python object's head is its at::Tensor. The first import finds out. */
@@ -75,7 +78,11 @@ static void load_shim(void *library) {
         shim.dtypes[i] = read_number(library, "dtype", name);
     }
     parameter_class = Py_XNewRef(tpy_find_loaded("torch.nn.parameter", "Parameter"));
+    can_allocate = shim.cpu >= 0 && shim.dtypes[0] >= 0 &&
+                   support_symbol_find(library, "aoti_torch_empty_strided", &empty_strided) &&
+                   support_symbol_find(library, "aoti_torch_delete_tensor_object", &delete_tensor);
     shim.is_usable =
+        can_allocate &&
         support_symbol_find(library, "torch_tensor_to_pyobject", &shim.to_pyobject) &&
         support_symbol_find(library, "aoti_torch_get_dim", &shim.get_dim) &&
         support_symbol_find(library, "aoti_torch_get_sizes", &shim.get_sizes) &&
@@ -83,9 +90,7 @@ static void load_shim(void *library) {
         support_symbol_find(library, "aoti_torch_get_dtype", &shim.get_dtype) &&
         support_symbol_find(library, "aoti_torch_get_device_type", &shim.get_device_type) &&
         support_symbol_find(library, "aoti_torch_get_device_index", &shim.get_device_index) &&
-        support_symbol_find(library, "aoti_torch_get_data_ptr", &shim.get_data_ptr) &&
-        support_symbol_find(library, "aoti_torch_empty_strided", &shim.empty_strided) &&
-        support_symbol_find(library, "aoti_torch_delete_tensor_object", &shim.delete_tensor);
+        support_symbol_find(library, "aoti_torch_get_data_ptr", &shim.get_data_ptr);
 }
 
 void torch_shortcuts_load(void) {
@@ -95,7 +100,12 @@ void torch_shortcuts_load(void) {
     }
     load_shim(library);
     support_symbol_find(library, "_ZN5torch3jit6tracer15getTracingStateEv", &get_tracing_state);
-    if (support_symbol_find(library, "_ZNK3c1010TensorImpl13requires_gradEv", &requires_grad) &&
+    if (can_allocate &&
+        support_symbol_find(library,
+                            "_ZN5torch8autograd4impl19set_version_counterERKN2at6TensorE"
+                            "RKN3c1015VariableVersionE",
+                            &set_version_counter) &&
+        support_symbol_find(library, "_ZNK3c1010TensorImpl13requires_gradEv", &requires_grad) &&
         support_symbol_find(library, "_ZN2at6native6is_negERKNS_6TensorE", &is_neg) &&
         support_symbol_find(library, "_ZN2at6native7is_conjERKNS_6TensorE", &is_conj) &&
         support_symbol_find(library, "_ZN5torch8autograd4impl15version_counterERKN2at6TensorE",
@@ -199,8 +209,8 @@ PyObject *torch_shortcut_allocate(const tspan_info *info, const int64_t *strides
     aten_tensor *tensor;
     if (!shim.is_usable || info->device_type != TSPAN_CPU || i == TORCH_DTYPE_COUNT ||
         shim.dtypes[i] < 0 ||
-        shim.empty_strided(info->ndim, info->shape, strides, shim.dtypes[i], shim.cpu, 0,
-                           &tensor) != 0) {
+        empty_strided(info->ndim, info->shape, strides, shim.dtypes[i], shim.cpu, 0, &tensor) !=
+            0) {
         return NULL;
     }
     void *object;
@@ -208,20 +218,46 @@ PyObject *torch_shortcut_allocate(const tspan_info *info, const int64_t *strides
         PyErr_Clear();
         object = NULL;
     }
-    shim.delete_tensor(tensor);
+    delete_tensor(tensor);
     return object;
 }
 
-/* A copy of many tensors runs without the GIL, and would wait for it once for each. */
-bool torch_shortcut_count_write(PyObject *object) {
+/* NULL in inference mode, where a new tensor cannot have a counter. */
+static torch_counter *make_counter(void) {
+    aten_tensor *made;
+    if (empty_strided(1, &(int64_t){0}, &(int64_t){1}, shim.dtypes[0], shim.cpu, 0, &made) != 0) {
+        return NULL;
+    }
+    if (!*get_version_counter(made)) {
+        delete_tensor(made);
+        return NULL;
+    }
+    return made;
+}
+
+int32_t torch_shortcut_share_counter(PyObject *object, torch_counter **counter) {
     if (tensor_word < 0) {
-        return false;
+        return TSPAN_NOT_FOUND;
     }
-    const aten_tensor *tensor = word_of(object, tensor_word);
-    if (*get_version_counter(tensor)) {
-        bump_version(tensor);
+    void *const *version = get_version_counter(word_of(object, tensor_word));
+    if (!*version) {
+        return TSPAN_REFUSED;
     }
-    return true;
+    if (!*counter && !(*counter = make_counter())) {
+        return TSPAN_NOT_FOUND;
+    }
+    set_version_counter(*counter, version);
+    return TSPAN_OK;
+}
+
+void torch_shortcut_count_write(const torch_counter *counter) {
+    bump_version(counter);
+}
+
+void torch_shortcut_free_counter(torch_counter *counter) {
+    if (counter) {
+        delete_tensor(counter);
+    }
 }
 
 bool torch_shortcut_is_not_tracing(void) {

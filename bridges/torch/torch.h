@@ -58,9 +58,19 @@ bool torch_shortcut_describe(PyObject *object, DLTensor *layout);
 /* A new CPU tensor; `strides` count items. NULL, with no exception set: ask through Python. */
 PyObject *torch_shortcut_allocate(const tspan_info *info, const int64_t *strides);
 
-/* Increases the tensor's version counter, if it has one. Needs no GIL. False: ask through Python.
+/* A tensor with no items and no Python object, which holds another's version counter. */
+typedef struct aten_tensor torch_counter;
+
+/* Gives `*counter`, which is made if it is NULL, the object's version counter. TSPAN_REFUSED: the
+ * object is an inference tensor, and has none. TSPAN_NOT_FOUND: ask through Python. */
+int32_t torch_shortcut_share_counter(PyObject *object, torch_counter **counter);
+
+/* Increases the version. Needs no GIL, for which a copy of many tensors would wait once for each.
  */
-bool torch_shortcut_count_write(PyObject *object);
+void torch_shortcut_count_write(const torch_counter *counter);
+
+/* `counter` may be NULL. */
+void torch_shortcut_free_counter(torch_counter *counter);
 
 /* False if torch.jit.trace is recording, or may be. */
 bool torch_shortcut_is_not_tracing(void);

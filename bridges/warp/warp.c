@@ -108,7 +108,7 @@ static int32_t import_object(void *object, const tspan_request *request, tspan_t
         return TPY_RAISED;
     }
     if (needs_gradients && !(request->flags & TSPAN_DETACH)) {
-        return tpy_refuse_gradients(error);
+        return support_refuse_gradients(error);
     }
     bool on_gpu = false;
     PyObject *device = tpy_get(object, "device");
@@ -256,8 +256,4 @@ static const tpy_bridge BRIDGE = {
     .is_plain = is_plain,
 };
 
-int32_t tspan_bridge_entry(const tspan_core *core, const tspan_bridge_table **table,
-                           tspan_error *error) {
-    (void)error;
-    return tpy_bridge_entry(&BRIDGE, core, table);
-}
+TPY_DEFINE_ENTRY(BRIDGE)

@@ -1,7 +1,7 @@
 /* What the bridges of the kind "PyObject" and the Python binding share, over CPython's stable ABI.
  *
  * This is a static library, so each plugin has a copy and its state to itself. A bridge fills a
- * tpy_bridge with functions that may count on the GIL, and gives it to tpy_bridge_entry.
+ * tpy_bridge with functions that may count on the GIL, and gives it to TPY_DEFINE_ENTRY.
  *
  * A function here needs the GIL unless its comment says otherwise. One that returns a status may
  * also return TPY_RAISED; one that returns an object gives a new reference, or NULL with an
@@ -51,6 +51,14 @@ extern const tspan_core *tpy_core;
 /* The body of tspan_bridge_entry. `bridge` has static storage. Needs no GIL. */
 int32_t tpy_bridge_entry(const tpy_bridge *bridge, const tspan_core *core,
                          const tspan_bridge_table **table);
+
+/* Defines a plugin's tspan_bridge_entry. */
+#define TPY_DEFINE_ENTRY(bridge)                                                                   \
+    int32_t tspan_bridge_entry(const tspan_core *core, const tspan_bridge_table **table,           \
+                               tspan_error *error) {                                               \
+        (void)error;                                                                               \
+        return tpy_bridge_entry(&(bridge), core, table);                                           \
+    }
 
 /* ---- The interpreter (interpreter.c) ------------------------------------------------------- */
 
@@ -154,6 +162,9 @@ int32_t tpy_return(PyObject *result, void **object);
 
 PyObject *tpy_tuple_of(const int64_t *values, int32_t count);
 
+/* The LoD as a list of lists. */
+PyObject *tpy_lod_of(const tspan_info *info);
+
 /* Reads a tuple or list of at most TSPAN_MAX_NDIM integers. `name` is for messages. */
 int32_t tpy_read_axes(PyObject *sequence, const char *name, int64_t *values, int32_t *count,
                       tspan_error *error);
@@ -164,9 +175,6 @@ void (*tpy_permanent(tspan_stream stream))(void *context);
 /* Fills in a CUDA stream from an object whose attribute `name` is the handle, and makes that object
  * its keeper, if it needs one. Takes the reference to `stream`. */
 int32_t tpy_take_stream(PyObject *stream, const char *name, tspan_stream_info *info);
-
-/* The refusal of a tensor that needs gradients. */
-int32_t tpy_refuse_gradients(tspan_error *error);
 
 /* The refusal of an object that only TSPAN_IMPORT_MAY_COPY makes a tensor of. */
 int32_t tpy_refuse_without_copy(const char *cause, tspan_error *error);

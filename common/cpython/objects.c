@@ -161,6 +161,24 @@ PyObject *tpy_tuple_of(const int64_t *values, int32_t count) {
     return tuple;
 }
 
+PyObject *tpy_lod_of(const tspan_info *info) {
+    PyObject *levels = PyList_New(info->lod_levels);
+    const int64_t *offset = info->lod_offsets;
+    for (int32_t level = 0; levels && level < info->lod_levels; level++) {
+        PyObject *offsets = PyList_New(info->lod_sizes[level]);
+        for (Py_ssize_t i = 0; offsets && i < info->lod_sizes[level]; i++) {
+            PyObject *number = PyLong_FromLongLong(*offset++);
+            if (!number || PyList_SetItem(offsets, i, number) < 0) {
+                Py_CLEAR(offsets);
+            }
+        }
+        if (!offsets || PyList_SetItem(levels, level, offsets) < 0) {
+            Py_CLEAR(levels);
+        }
+    }
+    return levels;
+}
+
 int32_t tpy_read_axes(PyObject *sequence, const char *name, int64_t *values, int32_t *count,
                       tspan_error *error) {
     if (!sequence) {
@@ -209,13 +227,6 @@ int32_t tpy_take_stream(PyObject *stream, const char *name, tspan_stream_info *i
         info->release = NULL;
     }
     return TSPAN_OK;
-}
-
-int32_t tpy_refuse_gradients(tspan_error *error) {
-    support_error_set(error, TSPAN_REFUSED, TSPAN_REASON_GRADIENTS,
-                      "the tensor needs gradients, which would not follow it; give TSPAN_DETACH to "
-                      "share its values alone");
-    return TSPAN_REFUSED;
 }
 
 int32_t tpy_refuse_without_copy(const char *cause, tspan_error *error) {

@@ -24,6 +24,14 @@ support_error_set(tspan_error *error, int32_t status, int32_t code, const char *
 #define support_fail_memory(error, what)                                                           \
     support_fail(error, TSPAN_NO_MEMORY, "out of memory for %s", what)
 
+/* A refusal with a TSPAN_REASON_*, whose message ends with "; " and the way out in C's words. */
+#define support_refuse(error, reason, ...)                                                         \
+    (support_error_set((error), TSPAN_REFUSED, (reason), __VA_ARGS__), TSPAN_REFUSED)
+#define support_refuse_gradients(error)                                                            \
+    support_refuse(error, TSPAN_REASON_GRADIENTS,                                                  \
+                   "the tensor needs gradients, which would not follow it; give TSPAN_DETACH to "  \
+                   "share its values alone")
+
 /* Checks the two parameters behind a signature's T[], where T is a pointer. */
 int32_t support_array_check(const void *items, int64_t count, const char *name, tspan_error *error);
 

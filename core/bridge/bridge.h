@@ -48,6 +48,10 @@ int32_t tsi_bridge_choose_device(const tspan_bridge_table *table, const tspan_te
 int32_t tsi_bridge_check_accepted(const tspan_bridge_table *table, const tspan_request *request,
                                   tspan_info *info, tspan_error *error);
 
+/* The same for an `info` that has that device already. */
+int32_t tsi_bridge_check_shown(const tspan_bridge_table *table, const tspan_info *info,
+                               tspan_error *error);
+
 /* allocator.c: the framework's own memory or, where that will not do, the library's. */
 
 typedef struct tsi_framework_allocator {

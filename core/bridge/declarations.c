@@ -83,8 +83,8 @@ static int32_t refuse_dtype(const tspan_bridge_table *table, tspan_dtype dtype,
                     table->name, TSI_DTYPE(dtype));
 }
 
-int32_t tsi_bridge_check_accepted(const tspan_bridge_table *table, const tspan_request *request,
-                                  tspan_info *info, tspan_error *error) {
+int32_t tsi_bridge_check_shown(const tspan_bridge_table *table, const tspan_info *info,
+                               tspan_error *error) {
     const tspan_dtype *dtype = table->dtypes;
     while (dtype && *dtype && *dtype != info->dtype) {
         dtype++;
@@ -97,9 +97,14 @@ int32_t tsi_bridge_check_accepted(const tspan_bridge_table *table, const tspan_r
                         "%s takes at most %d axes, and the tensor has %d; reshape it first",
                         table->name, table->max_ndim, info->ndim);
     }
+    return table->check ? table->check(info, error) : TSPAN_OK;
+}
+
+int32_t tsi_bridge_check_accepted(const tspan_bridge_table *table, const tspan_request *request,
+                                  tspan_info *info, tspan_error *error) {
     info->device_type = nearest_device(table, request->device_type);
     info->device_id = request->device_id;
-    return table->check ? table->check(info, error) : TSPAN_OK;
+    return tsi_bridge_check_shown(table, info, error);
 }
 
 static bool is_used_on_gpu(const tspan_bridge_table *table, int32_t device_type) {

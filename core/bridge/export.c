@@ -3,6 +3,7 @@
 
 #include "bridge/bridge.h"
 #include "handover/batch.h"
+#include "tensor/pending.h"
 #include "tensorspan_batch.h"
 
 /* Exports a tensor that meets the request; pinned memory may have to be shown as the CPU's. */
@@ -77,6 +78,22 @@ static bool can_allocate(tspan_stream given, const tspan_request *request) {
            (tsi_is_host(request->device_type) && !(request->flags & TSPAN_NON_BLOCKING));
 }
 
+/* True for the commonest hand-over, which leaves nothing to decide or bind: nothing is asked for,
+ * and the tensor is writable, row-major and aligned CPU memory, which meets all the needs listed
+ * here. */
+static bool is_plain_export(const tspan_bridge_table *table, const tspan_tensor *source,
+                            const tspan_request *request) {
+    const uint32_t met = TSPAN_NEED_WRITABLE | TSPAN_NEED_ROW_MAJOR | TSPAN_NEED_DENSE |
+                         TSPAN_NEED_FORWARD | TSPAN_NEED_ITEM_STRIDES | TSPAN_NEED_ITEM_ALIGNED;
+    const tspan_info *info = &source->info;
+    const uintptr_t alignment = table->host_alignment > 16 ? (uintptr_t)table->host_alignment : 16;
+    return tsi_request_has_only_flags(request) && !request->flags &&
+           source->root->info.device_type == TSPAN_CPU && tsi_bridge_takes(table, TSPAN_CPU) &&
+           (info->flags & (TSPAN_ROW_MAJOR | TSPAN_READONLY | TSI_ENCODING)) == TSPAN_ROW_MAJOR &&
+           !((uintptr_t)info->data & (alignment - 1)) && !(table->needs & ~met) &&
+           !table->check_sharing && !tsi_any_pending();
+}
+
 int32_t tspan_bridge_export(tspan_bridge *bridge, tspan_tensor *source,
                             const tspan_request *request, void **object, tspan_error *error) {
     if (TSI_UNLIKELY(!bridge || !source || !object)) {
@@ -87,6 +104,10 @@ int32_t tspan_bridge_export(tspan_bridge *bridge, tspan_tensor *source,
         return tsi_bridge_refuse_missing(table, "make tensors", error);
     }
     TSI_ENSURE_ERROR(error);
+    if (is_plain_export(table, source, request)) {
+        TSI_TRY(tsi_bridge_check_shown(table, &source->info, error));
+        return table->export_tensor(source, object, error);
+    }
     tsi_handover handover;
     TSI_TRY(tsi_handover_begin(&handover, request, table->name, error));
     const tspan_stream given = handover.request.stream;

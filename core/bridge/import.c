@@ -48,11 +48,8 @@ static int32_t import(const tspan_bridge_table *table, void *object, tsi_handove
 
 /* True for a valid request that every tensor meets, which leaves nothing to decide or bind. */
 static bool takes_any_tensor(const tspan_request *request) {
-    return request && request->size == sizeof *request &&
-           (request->flags & ~(TSPAN_DETACH | TSPAN_IMPORT_MAY_COPY)) == TSPAN_KEEP_ENCODING &&
-           !(request->copy | request->alignment | request->device_type | request->reserved) &&
-           !request->dtype && !(request->stream | request->producer_stream) &&
-           !request->stream_release && !request->unlock == !request->relock;
+    return tsi_request_has_only_flags(request) &&
+           (request->flags & ~(TSPAN_DETACH | TSPAN_IMPORT_MAY_COPY)) == TSPAN_KEEP_ENCODING;
 }
 
 int32_t tspan_bridge_import(tspan_bridge *bridge, void *object, const tspan_request *request,

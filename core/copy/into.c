@@ -21,7 +21,7 @@ static int32_t check_types(tspan_dtype from, tspan_dtype to, uint32_t flags, tsp
     }
     return tsi_fail(error, TSPAN_INVALID,
                     "the source's type is %s and the destination's is %s; give a destination of "
-                    "the same type, or ask for the conversion with dtype (TSPAN_CONVERT in C)",
+                    "the same type, or ask for the conversion with TSPAN_CONVERT",
                     TSI_DTYPE(from), TSI_DTYPE(to));
 }
 

@@ -31,6 +31,15 @@ static inline bool tsi_alignment_is_valid(int32_t alignment) {
 /* Checks a caller's request, which may be NULL, and copies it at this version's size. */
 int32_t tsi_request_read(const tspan_request *given, tspan_request *request, tspan_error *error);
 
+/* True for a request that sets nothing but `flags` and its lock, and is valid if those flags are.
+ */
+static inline bool tsi_request_has_only_flags(const tspan_request *request) {
+    return request && request->size == sizeof *request &&
+           !(request->copy | request->alignment | request->device_type | request->reserved) &&
+           !request->dtype && !(request->stream | request->producer_stream) &&
+           !request->stream_release && !request->unlock == !request->relock;
+}
+
 /* Settles what depends on the source, TSPAN_SAME_KIND and TSPAN_COPY_IF_CHANGED, before the request
  * gets a device or flags that its caller did not name. */
 void tsi_request_settle_slowly(tspan_request *request, const tspan_info *source);

@@ -62,8 +62,7 @@ static int32_t connect_to(int fd, const struct sockaddr_un *address,
     TSI_TRY(peer_is_admitted(fd, options, &admitted, error));
     if (!admitted) {
         return tsi_fail_errno(error, EACCES,
-                              "another user listens at %s; allow that with any_user=True "
-                              "(TSPAN_ANY_USER in C)",
+                              "another user listens at %s; allow that with TSPAN_ANY_USER",
                               address->sun_path);
     }
     return tsi_channel_create(fd, options, channel, error);

@@ -155,8 +155,8 @@ static tsi_path name_of(const tsi_contents *contents, int32_t index) {
 static int32_t refuse(const tsi_contents *contents, int32_t index, tspan_error *error) {
     const bool encoded = contents->tensors[index]->info.flags & TSI_ENCODING;
     return tsi_refuse(error, encoded ? TSPAN_REASON_ENCODING : TSPAN_REASON_NOT_SHARED,
-                      "%s %s, so another process cannot map it; allocate it with shared=True "
-                      "(TSPAN_NEED_SHARED in C), or, on a channel, " TSI_ALLOW_A_COPY,
+                      "%s %s, so another process cannot map it; allocate it with "
+                      "TSPAN_NEED_SHARED or, on a channel, " TSI_ALLOW_A_COPY,
                       name_of(contents, index).text,
                       encoded ? "is byte-swapped, or lazily conjugated or negated"
                               : "is not in shared memory");
@@ -288,7 +288,7 @@ static int32_t finish_header(tsi_outgoing *outgoing, tspan_error *error) {
     if (header->segment_count > TSI_WIRE_SEGMENTS_2) {
         return tsi_fail(error, TSPAN_INVALID,
                         "a message holds at most %d shared allocations; send several messages, or "
-                        "snapshots (copy=True)",
+                        "snapshots, with TSPAN_COPY_ALWAYS",
                         TSI_WIRE_SEGMENTS_2);
     }
     if (header->body_size > TSI_WIRE_BODY_SIZE_2) {

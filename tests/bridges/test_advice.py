@@ -400,7 +400,7 @@ JAX = {
     "64 bits": Row(
         lambda: aligned(VALUES, np.int64),
         into("jax", copy=None),
-        {"jax_enable_x64": with_x64, "convert": after(lambda x: aligned(x, np.int32), "jax")},
+        {"jax_enable_x64": with_x64, "dtype=": into("jax", dtype="int32")},
     ),
     "sharded": by_change(sharded, "device_put", lambda x: jax.device_put(x, jax.devices()[0])),
     "jit": jax_transformed(lambda f, x: jax.jit(f)(x), {"pure_callback": called_back}),

@@ -57,3 +57,10 @@ def test_lent_memory_is_released(tensorflow):
     assert is_held()
     del shared
     assert not is_held()
+
+
+def test_its_dtype_objects_name_a_type(tensorflow):
+    source = np.arange(3)
+    assert ts.to(source, "tensorflow", dtype=tensorflow.bfloat16).dtype == tensorflow.bfloat16
+    with pytest.raises(TypeError, match=r"tf\.string"):
+        ts.copy(source, dtype=tensorflow.string)

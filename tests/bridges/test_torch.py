@@ -247,6 +247,32 @@ def test_a_detached_view_does_not_hold_the_graph(torch):
     assert ts.to(view, "numpy").tolist() == [0, 1]
 
 
+@pytest.mark.parametrize("attribute", ["data", "cached"])
+def test_a_tensor_that_is_given_its_own_view_is_freed(torch, attribute):
+    values, is_held = watched(2)
+    weight = torch.nn.Parameter(torch.from_numpy(values))
+    setattr(weight, attribute, ts.to(weight, "torch", detach=True))
+    del values, weight
+    assert not is_held()
+
+
+def test_a_detached_view_does_not_hold_the_gradient(torch):
+    weight = torch.ones(2, requires_grad=True)
+    view = ts.view(weight, detach=True)
+    weight.sum().backward()
+    gradient = weakref.ref(weight.grad)
+    del weight
+    assert gradient() is None and view.shape == (2,)
+
+
+def test_many_views_count_writes_in_and_out_of_inference_mode(torch):
+    tensors = [torch.zeros(1) for _ in range(3000)]
+    for is_inference in (True, False, True):
+        with torch.inference_mode(is_inference):
+            ts.copy([np.ones(1, np.float32)] * len(tensors), out=tensors)
+    assert {tensor._version for tensor in tensors} == {3}
+
+
 def test_an_import_lets_go_of_its_tensor(torch):
     for source in torch.ones(2), torch.ones(2, requires_grad=True), torch.eye(2).to_sparse():
         reference = weakref.ref(source := source.clone())

@@ -118,7 +118,7 @@ def test_what_cannot_be_loaded_or_declared_is_named(functions, saxpy, tmp_path):
         functions.function("absent", "void()")
     with pytest.raises(ValueError, match="expected a comma or > at character 16"):
         functions.function("count", "void(array<f32 n>)")
-    with pytest.raises(ValueError, match="holds a NUL"):
+    with pytest.raises(ValueError, match="contains a NUL"):
         functions.function("count\0", "void()")
     with pytest.raises(ValueError, match="Python cannot give or take `callback`"):
         functions.function("count", "void(callback<void()>)")

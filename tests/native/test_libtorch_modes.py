@@ -34,7 +34,7 @@ def test_gradients_are_seen_outside_inference_mode(mode):
     for tensor in (leaf, leaf * 2):
         with mode():
             assert view(tensor, detach=True).data_ptr == tensor.data_ptr()
-            with pytest.raises(BufferError, match="detach=True"):
+            with pytest.raises(BufferError, match="TSPAN_DETACH"):
                 view(tensor)
 
 

@@ -36,10 +36,16 @@ end
 
 with_advice(message::String, ::Nothing) = message
 
+# Some messages that have no reason name an option as C does.
+const OPTIONS = ("with TSPAN_ANY_USER" => "with any_user=true",
+                 "with TSPAN_COPY_ALWAYS" => "with copy=:always",
+                 "with TSPAN_CONVERT" => "with convert=true")
+
 # By pointer, since the compiler is slow to pass a kilobyte by value.
 @noinline function exception(status::Int32, error::Ptr{tspan_error})
     code = unsafe_load(Ptr{Int32}(error + fieldoffset(tspan_error, 2)))
     message = unsafe_string(Ptr{UInt8}(error + fieldoffset(tspan_error, 3)))
+    message = replace(message, OPTIONS...)
     status == TSPAN_INVALID && return ArgumentError(message)
     status == TSPAN_REFUSED && (message = with_advice(message, advice_for(code)))
     name = unsafe_string(@ccall LIBCORE.tspan_status_name(status::Int32)::Cstring)

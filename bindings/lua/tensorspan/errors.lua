@@ -38,12 +38,11 @@ local ADVICE = {
   [GRADIENTS] = "pass detach = true to share its values alone",
 }
 
--- Some messages that have no reason name an option as Python and C do.
+-- Some messages that have no reason name an option as C does.
 local OPTIONS = {
-  ["any_user=True"] = "any_user = true",
-  ["copy=True"] = "copy = true",
-  ["detach=True"] = "detach = true",
-  ["with dtype %(TSPAN_CONVERT in C%)"] = "with convert = true",
+  ["with TSPAN_ANY_USER"] = "with any_user = true",
+  ["with TSPAN_COPY_ALWAYS"] = "with copy = true",
+  ["with TSPAN_CONVERT"] = "with convert = true",
 }
 
 local function advise(failure, advice)

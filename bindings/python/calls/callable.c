@@ -233,20 +233,6 @@ static PyObject *callable_check(PyObject *self, PyObject *const *values, Py_ssiz
 
 /* ---- Making and describing ----------------------------------------------------------------- */
 
-const char *tsc_text(PyObject *value, const char *what) {
-    if (!PyUnicode_Check(value)) {
-        tsp_raise_type(what, "a str", value);
-        return NULL;
-    }
-    Py_ssize_t length;
-    const char *text = PyUnicode_AsUTF8AndSize(value, &length);
-    if (text != NULL && strlen(text) != (size_t)length) {
-        PyErr_Format(PyExc_ValueError, "%s holds a NUL", what);
-        return NULL;
-    }
-    return text;
-}
-
 /* Python has no object to give or take for the others. */
 static int check_types(const tspan_ffi_info *info, const tspan_ffi_parameter *parameters,
                        int32_t count) {
@@ -275,10 +261,10 @@ static PyObject *callable_new(PyTypeObject *type, PyObject *args, PyObject *Py_U
         return NULL;
     }
     tspan_ffi_library *library = PyCapsule_GetPointer(capsule, TSC_LIBRARY_CAPSULE);
-    const char *name = library != NULL ? tsc_text(given_name, "name") : NULL;
+    const char *name = library != NULL ? tsp_parse_text(given_name, "name") : NULL;
     const char *signature = NULL;
-    if (name == NULL ||
-        (given_signature != Py_None && !(signature = tsc_text(given_signature, "signature")))) {
+    if (name == NULL || (given_signature != Py_None &&
+                         !(signature = tsp_parse_text(given_signature, "signature")))) {
         return NULL;
     }
     const tspan_ffi_function *function;

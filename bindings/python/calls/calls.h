@@ -39,7 +39,4 @@ void tsc_discard(tspan_ffi_value *result);
 
 int tsc_callable_init(PyObject *module);
 
-/* A str's UTF-8, which lives as long as it does. Refuses an embedded NUL. */
-const char *tsc_text(PyObject *value, const char *what);
-
 #endif
