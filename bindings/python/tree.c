@@ -262,7 +262,11 @@ static int pair_tensors(const tsp_tree *tree, const Py_ssize_t *paths, const tsp
 int tsp_tree_match(const tsp_tree *tree, const tsp_tree *other, Py_ssize_t *order) {
     const Py_ssize_t total = tree->count + other->count;
     Py_ssize_t *paths = PyMem_Calloc(2 * (size_t)total, sizeof *paths);
-    PyObject *numbers = paths != NULL ? PyDict_New() : PyErr_NoMemory();
+    if (paths == NULL) {
+        PyErr_NoMemory();
+        return -1;
+    }
+    PyObject *numbers = PyDict_New();
     const bool matches = numbers != NULL && number_paths(tree, numbers, paths) == 0 &&
                          number_paths(other, numbers, paths + tree->count) == 0 &&
                          pair_tensors(tree, paths, other, paths + total, order) == 0;
@@ -377,8 +381,10 @@ static PyObject *function_rebuild(PyObject *capsule, PyObject *given) {
 static PyObject *function_flatten(PyObject *Py_UNUSED(module), PyObject *root) {
     static PyMethodDef rebuild = {"rebuild", function_rebuild, METH_O, NULL};
     tsp_tree *tree = PyMem_Calloc(1, sizeof *tree);
-    PyObject *capsule =
-        tree != NULL ? PyCapsule_New(tree, NULL, destroy_capsule) : PyErr_NoMemory();
+    if (tree == NULL) {
+        return PyErr_NoMemory();
+    }
+    PyObject *capsule = PyCapsule_New(tree, NULL, destroy_capsule);
     if (capsule == NULL) {
         PyMem_Free(tree);
         return NULL;

@@ -3,7 +3,8 @@ if(NOT TARGET tensorspan_libffi)
   return()
 endif()
 
-add_library(tensorspan_python_calls MODULE arguments.c callable.c module.c results.c ../errors.c)
+add_library(tensorspan_python_calls MODULE arguments.c callable.c module.c results.c ../arguments.c
+                                           ../errors.c)
 target_include_directories(tensorspan_python_calls PRIVATE ..)
 target_link_libraries(tensorspan_python_calls PRIVATE tensorspan::ffi tspan_cpython Python::Module)
 set_target_properties(tensorspan_python_calls PROPERTIES OUTPUT_NAME _calls PREFIX "" SUFFIX .abi3.so

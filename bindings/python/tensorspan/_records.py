@@ -58,9 +58,9 @@ def _assigned_copy(model: Any, items: Any) -> Any:
 def _constructed(kind: Any, items: Any) -> Any:
     """`items` itself if the class cannot be made from them, as that of numpy.load cannot."""
     keys = items if isinstance(items, dict) else range(len(items))
-    for make in (lambda: kind(items), lambda: kind(**items)):
+    for by_keyword in (False, True):
         with contextlib.suppress(Exception):
-            result = make()
+            result = kind(**items) if by_keyword else kind(items)
             if len(result) == len(items) and all(result[key] is items[key] for key in keys):
                 return result
     return items
