@@ -209,6 +209,28 @@ def test_any_other_iterable():
     assert second == "no tensor" and third.data_ptr() == trees[2].data_ptr()
 
 
+def test_what_is_no_tensor_is_left_as_it_is():
+    others = [np.True_, np.float32(1), bytearray(b"text"), np.zeros(2, "i4,f4")]
+    ((tensor, *arrived),) = ts.prefetch([[np.ones(2), *others]], "torch")
+    assert torch.is_tensor(tensor) and list(map(id, arrived)) == list(map(id, others))
+
+
+def test_flipped_and_broadcast_arrays_arrive_row_major():
+    arrays = [np.arange(6).reshape(2, 3)[::-1], np.broadcast_to(np.arange(3), (2, 3))]
+    (batch,) = ts.prefetch(make_loader(collate_fn=lambda _: arrays, batch_size=SAMPLES))
+    assert all(each.flags.c_contiguous for each in batch) and np.array_equal(batch, arrays)
+
+
+@pytest.mark.parametrize("dtype", [None, "float16"])
+def test_it_stands_in_for_the_loader(dtype):
+    loader = make_loader()
+    batches = ts.prefetch(loader, dtype=dtype)
+    assert len(iter(batches)) == len(loader)
+    batches.collate_fn = len
+    assert next(iter(batches)) == 4
+    assert ts.prefetch(each for each in ()) and not ts.prefetch([])
+
+
 def test_mistakes_are_reported_before_any_worker_starts():
     with pytest.raises(TypeError, match="loader must be iterable, not int"):
         ts.prefetch(3)

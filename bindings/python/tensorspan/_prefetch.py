@@ -23,10 +23,10 @@ def _source_of(loader: Iterable[Any]) -> Source:
 class _Epoch:
     """One pass. Like a loader's own iterator, it can go on after a batch has raised."""
 
-    def __init__(self, batches: Iterator[Any], uploader: Uploader, looks_ahead: bool) -> None:
+    def __init__(self, source: Source, batches: Iterator[Any], uploader: Uploader) -> None:
+        self._source = source
         self._batches = batches
         self._uploader = uploader
-        self._looks_ahead = looks_ahead
         self._latest: Upload | None = None
         self._ahead: Upload | Exception | None = None
 
@@ -41,6 +41,9 @@ class _Epoch:
     def __iter__(self) -> Self:
         return self
 
+    def __len__(self) -> int:
+        return len(self._source)
+
     def __next__(self) -> Any:
         upload, self._ahead = self._ahead, None
         if isinstance(upload, Exception):
@@ -50,7 +53,7 @@ class _Epoch:
                 del upload  # or its traceback would hold it, and this object, in a cycle
         upload = upload or self._start_next()
         batch = upload.finish()
-        if self._looks_ahead and upload.is_to_gpu:
+        if self._source.may_read_ahead and upload.is_to_gpu:
             try:
                 self._ahead = self._start_next()
             except StopIteration:
@@ -78,10 +81,19 @@ class Prefetcher:
         batches = self._source.open(self._uploader.gpu)
         if not self._uploader.converts and not self._source.is_staged:
             return batches
-        return _Epoch(batches, self._uploader, self._source.may_read_ahead)
+        return _Epoch(self._source, batches, self._uploader)
 
     def __len__(self) -> int:
         return len(self._source)
+
+    def __bool__(self) -> bool:
+        return bool(self._loader)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if name.startswith("_"):
+            super().__setattr__(name, value)
+        else:
+            setattr(self._loader, name, value)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):

@@ -56,12 +56,16 @@ class Workers:
 class _WorkerEpoch:
     """It lets go of the workers at the end, even if the user keeps the iterator."""
 
-    def __init__(self, workers: Workers) -> None:
+    def __init__(self, workers: Workers, source: Source) -> None:
         workers.start_epoch()
+        self._source = source
         self._workers: Workers | None = workers
 
     def __iter__(self) -> Self:
         return self
+
+    def __len__(self) -> int:
+        return len(self._source)
 
     def __next__(self) -> Any:
         if self._workers is None:
@@ -87,6 +91,6 @@ class WorkerSource(Source):
         if self._kept and not self._kept.is_reusable:
             self._kept = None
         workers = self._kept or self._make_workers(self.loader, gpu)
-        epoch = _WorkerEpoch(workers)
+        epoch = _WorkerEpoch(workers, self)
         self._kept = workers if self._persistent else None
         return epoch

@@ -81,7 +81,7 @@ class Parcel:
             return reduced
         # A snapshot is row-major, so a layout such as channels-last is kept by sorting the axes.
         strides, axes = tensor.strides, None
-        if list(strides) != sorted(strides, reverse=True):
+        if list(strides) != sorted(strides, reverse=True) and min(strides) > 0:
             order = sorted(range(len(strides)), key=lambda axis: -strides[axis])
             tensor, axes = tensor.permute(order), sorted(order, key=order.__getitem__)
         self._tensors.append(tensor)

@@ -16,6 +16,7 @@ from ._native import Stream, Tensor, current_stream, empty, flatten, framework_o
 from ._prefetch_transport import host_view
 
 _HAVE_STREAMS = ("torch", "paddle", "cupy")  # that a program can choose
+_PROTOCOLS = ("__dlpack__", "__cuda_array_interface__")
 _Guard = Callable[[], contextlib.AbstractContextManager[object]]
 
 
@@ -31,7 +32,8 @@ class Staged:
 
 
 def _framework_of(leaf: Any) -> str | None:
-    """None for what is not a tensor. NumPy's scalars and arrays of text or objects are not."""
+    """None for what is not a tensor. Arrays of text, records or objects are not, and neither is
+    what merely has a buffer or an array interface, such as a NumPy scalar or an image."""
     if isinstance(leaf, Staged):
         return leaf.framework
     if leaf is None or isinstance(leaf, str | bytes | numbers.Number):
@@ -40,7 +42,9 @@ def _framework_of(leaf: Any) -> str | None:
         framework = framework_of(leaf)
     except TypeError:
         return None
-    if framework == "numpy" and (leaf.dtype.kind in "OSUTMm" or not hasattr(leaf, "__dlpack__")):
+    if framework in ("numpy", "python") and not any(hasattr(leaf, name) for name in _PROTOCOLS):
+        return None
+    if framework == "numpy" and (leaf.dtype.kind in "OSUTMm" or leaf.dtype.names):
         return None
     return framework
 
