@@ -9,6 +9,7 @@ import tensorspan as ts
 from sides import (
     SIDES,
     Jax,
+    JittedJax,
     Paddle,
     Torch,
     assert_close,
@@ -262,3 +263,60 @@ def test_bad_calls_name_the_way_out():
         add(torch.ones(1, dtype=torch.float64), 1)
     with pytest.raises(ValueError, match="does not fit in int32"):
         add(torch.tensor([2**40]), 1)
+
+
+@pytest.mark.parametrize(("caller", "callee"), [(Torch, Paddle), (Paddle, Torch)])
+def test_a_write_by_the_function_tells_the_callers_autograd(caller, callee):
+    relu = ts.wrap(callee.ops.nn.functional.relu_, callee.name)
+    data = caller.array(X)
+
+    def loss(w):
+        product = w * data
+        relu(data)
+        return product.sum()
+
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        caller.gradients(loss, X)
+    assert_close([caller.numpy(data)], [X.clip(0)])
+    with pytest.raises((RuntimeError, ValueError), match=r"(?i)leaf var"):
+        caller.gradients(lambda x: relu(x * 1).sum(), X)
+
+
+@pytest.mark.parametrize("caller", [Jax, JittedJax])
+@pytest.mark.parametrize("callee", [Torch, Paddle])
+def test_a_function_may_write_to_its_copy_of_a_jax_array(caller, callee):
+    relu = ts.wrap(callee.ops.nn.functional.relu_, callee.name)
+    assert_close(caller.gradients(lambda x: (relu(x) + x * x).sum(), X), [(X > 0) + 2 * X])
+
+
+def test_a_container_that_only_jax_can_open_is_read_at_every_call():
+    class State:
+        def __init__(self, scale):
+            self.scale = scale
+
+    jax.tree_util.register_pytree_node(State, lambda s: ([s.scale], None), lambda _, x: State(*x))
+    wrapped, state = ts.wrap(jax.jit(lambda state, x: state.scale * x), "jax"), State(None)
+    for step in range(4):
+        state.scale = jnp.float32(step)
+        assert wrapped(state, torch.ones((), requires_grad=True)) == step
+
+
+def test_a_jitted_function_may_donate_its_argument():
+    x = torch.zeros(64)
+    assert ts.wrap(jax.jit(lambda x: x + 1, donate_argnums=0), "jax")(x).sum() == 64
+    assert not x.any()
+
+
+def test_each_frameworks_other_ways_to_ask_for_a_gradient():
+    sine = ts.wrap(torch.sin, "torch")
+    x = paddle.to_tensor(1.0, stop_gradient=False)
+    scaled = ts.wrap(lambda x, factor: (x * factor).sum(), "jax")
+    got = [
+        jax.grad(sine)(1.0),
+        jax.vjp(sine, np.float32(1))[1](1.0)[0],
+        paddle.grad(sine(x), x)[0].item(),
+        jax.grad(scaled)(1.0, np.cos(np.ones(1, np.float32))),
+    ]
+    assert_close(got, [np.cos(1)] * 4)
+    with torch.inference_mode(), pytest.raises(RuntimeError, match="inference_mode"):
+        jax.grad(sine)(1.0)

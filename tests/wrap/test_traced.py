@@ -1,9 +1,14 @@
 """Under jax.jit, grad and vmap, and torch.compile."""
 
+import collections
+import dataclasses
+import time
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 import tensorspan as ts
-from sides import Paddle, Torch, assert_close, jax, jnp, sample, torch
+from sides import Paddle, Torch, assert_close, jax, jnp, paddle, sample, torch
 
 X, W = sample(4, 3), sample(3, 5, seed=1)
 
@@ -89,3 +94,82 @@ def test_a_jax_function_in_a_full_torch_graph(backend):
         assert_close(Torch.gradients(loss, x, W), Torch.gradients(native, x, W))
     with torch.no_grad():
         assert_close([loss(torch.tensor(X), torch.tensor(W))], [native(*map(torch.tensor, (X, W)))])
+
+
+def test_one_traced_call_is_differentiated_for_each_argument_in_turn():
+    function, x = jax.jit(ts.wrap(lambda a, b: 2 * a + 3 * b, "torch")), jnp.ones(())
+    assert [jax.grad(function, argument)(x, x) for argument in (0, 1, 0, 1)] == [2, 3, 2, 3]
+
+
+def test_threads_each_draw_their_own_mask_again():
+    def drop(x):
+        time.sleep(0.001)
+        return torch.nn.functional.dropout(x)
+
+    @jax.jit
+    def agrees(x):
+        result, pullback = jax.vjp(ts.wrap(drop, "torch"), x)
+        return (result == pullback(x)[0]).all()
+
+    with ThreadPoolExecutor(4) as pool:
+        assert all(pool.map(lambda _: bool(agrees(jnp.ones(99))), range(40)))
+
+
+@pytest.mark.filterwarnings("ignore:When training")
+@pytest.mark.parametrize("is_named", [False, True])
+@pytest.mark.parametrize("callee", [Torch, Paddle])
+def test_running_statistics_are_updated_once_a_step(callee, is_named):
+    kind = torch.nn.BatchNorm1d if callee is Torch else paddle.nn.BatchNorm1D
+    norm, native = kind(3), kind(3)
+    wrapped = ts.wrap((lambda x: norm(x)) if is_named else norm, callee.name)
+    step = jax.jit(jax.value_and_grad(lambda x: wrapped(x)[0].sum()))
+    for _ in range(2):
+        (expected,) = callee.gradients(lambda x: native(x)[0].sum(), X)
+        assert_close([step(X)[1]], [expected])
+    assert_close(*[map(callee.numpy, each.state_dict().values()) for each in (norm, native)])
+
+
+def full_graph(function, **options):
+    return torch.compile(function, fullgraph=True, backend="aot_eager", **options)
+
+
+def test_numbers_that_change_in_a_torch_graph():
+    wrapped = ts.wrap(lambda x, scale, count: x.sum() * scale / count, "jax")
+    mean = full_graph(lambda x, scale: wrapped(x, scale, x.shape[0]), dynamic=True)
+    for size, scale in [(2, 2.0), (2, 3.0), (3, 3.0), (3, 4), (3, np.float32(5)), (2, 2.0)]:
+        assert mean(torch.ones(size), scale) == scale
+
+
+Pair = collections.namedtuple("Pair", "first second")
+
+
+@dataclasses.dataclass(frozen=True)
+class Box:
+    pair: Pair
+    label: object = None
+
+
+def test_named_tuples_and_dataclasses_in_a_torch_graph():
+    wrapped = ts.wrap(lambda box: Box(Pair(box.pair.second * 2, slice(1)), box.label), "jax")
+    x = torch.ones(1, requires_grad=True)
+    result = full_graph(lambda x: wrapped(Box(Pair(None, x + 1), "text")))(x)
+    assert result == Box(Pair(torch.tensor([4.0]), slice(1)), "text")
+    assert type(result.pair) is Pair and torch.autograd.grad(result.pair.first, x)[0] == 2
+
+
+def test_a_torch_graph_shares_no_memory_with_a_paddle_function():
+    weight = paddle.ones([1])
+    wrapped = ts.wrap(lambda x: (x.scale_(2.0), weight), "paddle")
+    x = torch.ones(1, requires_grad=True)
+    doubled, copied = full_graph(lambda x: wrapped(x))(x)
+    doubled.backward()
+    assert (x, doubled, x.grad) == (1, 2, 2) and copied.data_ptr() != weight.data_ptr()
+
+
+def test_an_argument_that_no_graph_can_hold_breaks_the_graph():
+    wrapped = ts.wrap(lambda x, scale: (x * scale, int(scale)), "jax")
+    step = torch.compile(lambda x, scale: wrapped(x + 1, scale), backend="aot_eager")
+    for scale in (2, 3):
+        x = torch.ones((), requires_grad=True)
+        result, number = step(x, jnp.float32(scale))
+        assert (result, number, *torch.autograd.grad(result, x)) == (2 * scale, scale, scale)

@@ -36,7 +36,11 @@ def dynamo_is_tracing() -> bool:
 def is_torch_tracer(value: object) -> bool:
     """True for the fake tensors with which torch.export and make_fx run a function."""
     fakes = sys.modules.get("torch._subclasses.fake_tensor")
-    return fakes is not None and isinstance(value, fakes.Tensor) and bool(fakes.is_fake(value))
+    if fakes is None or not isinstance(value, fakes.Tensor):
+        return False
+    # torch 2.6's is_fake does not look inside the wrapper with which a backend traces.
+    is_wrapper = type(value).__name__ == "FunctionalTensor"
+    return bool(fakes.is_fake(value.elem if is_wrapper else value))
 
 
 def is_jax_ref(value: object) -> bool:

@@ -1,10 +1,12 @@
 """What all the frameworks share: a call's structure, and the way of its tensors there and back."""
 
 import contextlib
+import functools
+import inspect
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from .._native import Tensor, flatten, to
+from .._native import Tensor, copy, flatten, to
 
 NO_SECOND_DERIVATIVES = (
     "a wrapped function has first-order reverse-mode gradients only, and no second derivatives or"
@@ -75,7 +77,9 @@ class Callee:
     """A function, and how its framework runs it."""
 
     name: str
-    has_parameters = True  # that can need gradients although no argument does
+    # It can write to its arguments, draw from a global generator, and have parameters that need
+    # gradients although no argument does.
+    has_state = True
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
@@ -87,9 +91,16 @@ class Callee:
         """Any framework's tensor as one of the callee's, with no gradient history."""
         return to(tensor, self.name, copy=copy, detach=True)
 
-    def forward(self, arguments: Template, inputs: list[Any], needs: list[bool] | None) -> Forward:
-        """`needs` says which inputs need gradients. None: no pullback will be called."""
+    def forward(
+        self, arguments: Template, inputs: list[Any], needs: list[bool] | None, are_copies: bool
+    ) -> Forward:
+        """`needs` says which inputs need gradients. None: no pullback will be called. Unless the
+        inputs `are_copies`, a write to one that does is an error, as it is to any graph's leaf."""
         raise NotImplementedError
+
+    def get_version(self, tensor: Any) -> int:
+        """It changes with each write."""
+        return 0
 
     def zeros(self, spec: Spec, device: str) -> Any:
         raise NotImplementedError
@@ -98,10 +109,9 @@ class Callee:
         self, arguments: Template, specs: list[Spec], device: str
     ) -> tuple[list[Spec], Template]:
         """The results for inputs whose values are not known yet."""
-        with self.random_state(self.get_random_state(device), device):
-            outputs, results, _, _ = self.forward(
-                arguments, [self.zeros(spec, device) for spec in specs], None
-            )
+        inputs = [self.zeros(spec, device) for spec in specs]
+        with self.random_state(self.get_random_state(device), device), self.keeping_buffers():
+            outputs, results, _, _ = self.forward(arguments, inputs, None, True)
         # A graph drops a step that gives no items, so Staged could not check these.
         if any(0 in y.shape for y in outputs) and not any(0 in spec.shape for spec in specs):
             raise ValueError(f"for zeros, the wrapped function gave no items; {FIXED_SHAPES}")
@@ -126,6 +136,22 @@ class Callee:
         finally:
             self.set_random_state(outer, device)
 
+    def find_buffers(self, value: object) -> list[tuple[dict[str, Any], str]]:
+        """If this is a module: where it keeps what a forward pass may update, such as running
+        statistics. Each is a table and a key."""
+        return []
+
+    @contextlib.contextmanager
+    def keeping_buffers(self) -> Iterator[None]:
+        """A pass that the user did not ask for works on clones, so that it leaves no trace."""
+        with contextlib.ExitStack() as undo:
+            for value in _find_named(self.function) if self.has_state else ():
+                for table, key in self.find_buffers(value):
+                    if key in table and table[key] is not None:
+                        undo.callback(table.__setitem__, key, table[key])
+                        table[key] = table[key].clone()
+            yield
+
     def on_stream(self, tensor: Tensor) -> contextlib.AbstractContextManager[object]:
         """Makes the tensor's stream the callee's, where it can be told."""
         return contextlib.nullcontext()
@@ -133,6 +159,21 @@ class Callee:
     def run(self, arguments: Template, inputs: Sequence[Any]) -> tuple[list[Any], Template]:
         args, kwargs = arguments.fill(inputs)
         return split(self.function(*args, **kwargs), self.is_tensor)
+
+
+def _find_named(function: Callable[..., Any]) -> list[object]:
+    """The function itself, what it is bound to, and the outer variables that its code names."""
+    if isinstance(function, functools.partial):
+        return [*_find_named(function.func), *function.args, *function.keywords.values()]
+    if inspect.ismethod(function):
+        return [function.__self__]
+    if not inspect.isfunction(function):
+        return [function]
+    named = [function.__globals__.get(name) for name in function.__code__.co_names]
+    for cell in function.__closure__ or ():
+        with contextlib.suppress(ValueError):  # the variable has no value yet
+            named.append(cell.cell_contents)
+    return named
 
 
 def _span(tensor: Tensor) -> range:
@@ -147,16 +188,25 @@ class Call:
         self.callee = callee
         self.arguments = arguments
 
-    def forward(
-        self, tensors: Sequence[Any], needs: list[bool] | None
-    ) -> tuple[Forward, list[Any]]:
-        """Also gives the callee's inputs. NumPy has no version counter that would tell of a write
+    def forward(self, tensors: Sequence[Any], needs: list[bool] | None) -> Forward:
+        """On the caller's own memory. NumPy has no version counter that would tell of a write
         before the backward pass, so its arrays are copied if there will be one."""
-        inputs = [
-            self.callee.take(tensor, True if needs and _is_numpy(tensor) else None)
-            for tensor in tensors
-        ]
-        return self.callee.forward(self.arguments, inputs, needs), inputs
+        callee = self.callee
+        inputs = [callee.take(x, True if needs and _is_numpy(x) else None) for x in tensors]
+        if not callee.has_state:
+            return callee.forward(self.arguments, inputs, needs, False)
+        versions = list(map(callee.get_version, inputs))
+        try:
+            return callee.forward(self.arguments, inputs, needs, False)
+        finally:
+            for x, tensor, version in zip(inputs, tensors, versions, strict=True):
+                if callee.get_version(x) != version and not _is_numpy(tensor):
+                    copy(x, out=tensor, detach=True)  # which tells the caller's autograd
+
+    def forward_isolated(self, tensors: Sequence[Any], needs: list[bool] | None) -> Forward:
+        """For a caller whose tensors must not change: JAX, or a compiled graph."""
+        inputs = [self.callee.take(tensor, self.callee.has_state or None) for tensor in tensors]
+        return self.callee.forward(self.arguments, inputs, needs, True)
 
     def backward(self, forward: Forward, cotangents: Sequence[Any], accumulate: bool) -> list[Any]:
         taken = [
@@ -183,8 +233,8 @@ class Call:
             tensor = _view(value)
             span = _span(tensor)
             overlaps = any(span.start < each.stop and each.start < span.stop for each in spans)
-            copy = True if must_copy or overlaps else None
-            results.append(to(tensor, framework, copy=copy, order=order, ignore_readonly=True))
+            mode = must_copy or overlaps or None
+            results.append(to(tensor, framework, copy=mode, order=order, ignore_readonly=True))
             spans.append(span)
         return results
 

@@ -6,7 +6,7 @@ import functools
 import sys
 from collections.abc import Callable, Sequence
 from itertools import compress
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -34,6 +34,19 @@ def _to_jax(tensor: Any, must_copy: bool | None = None) -> Any:
     return to(tensor, "jax", copy=must_copy, dtype=None if narrow == dtype else narrow, detach=True)
 
 
+def _as_array(value: Any) -> Any:
+    """A rule may get a Python number or a NumPy array, such as the 1.0 of `grad(f)(1.0)`."""
+    if isinstance(value, jax.Array):
+        return value
+    with jax.ensure_compile_time_eval():
+        return jnp.asarray(value)
+
+
+def _is_nonzero(cotangent: Any) -> bool:
+    is_float0 = getattr(cotangent, "dtype", "float32") == jax.dtypes.float0
+    return not (is_float0 or isinstance(cotangent, SymbolicZero))
+
+
 def _conjugate(array: Any) -> Any:
     """JAX's complex gradients are the conjugates of torch's and Paddle's."""
     return array.conj() if array is not None and array.dtype.kind == "c" else array
@@ -57,7 +70,7 @@ _apply_pullback_jitted = jax.jit(_apply_pullback)
 
 class Callee(base.Callee):
     name = "jax"
-    has_parameters = False
+    has_state = False
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
@@ -87,7 +100,10 @@ class Callee(base.Callee):
 
     def _find_compiled(self, arguments: Template, needs: list[bool]) -> Any:
         """Other leaves than arrays are constants of the compiled code. A number may change with
-        every call, so a signature is compiled only once it has come twice."""
+        every call, so a signature is compiled only once it has come twice. A container that only
+        JAX can open may hold other arrays next time, so it cannot be a constant."""
+        if not jax.tree_util.all_leaves(leaf for leaf in arguments.leaves if leaf is not None):
+            return None
         constants = tuple((type(leaf), leaf) for leaf in arguments.leaves)
         signature = repr(arguments.skeleton), constants, tuple(needs)
         try:
@@ -96,13 +112,17 @@ class Callee(base.Callee):
             return None
         if not was_seen and len(self._compiled) >= _MOST_SIGNATURES:
             self._compiled = {key: each for key, each in self._compiled.items() if each}
+            if len(self._compiled) >= _MOST_SIGNATURES:
+                return None
         compiled = self._compiled.setdefault(signature, None)
         if compiled is None and (was_seen or len(arguments.positions) == len(constants)):
             compiled = jax.jit(functools.partial(self._vjp, arguments, needs))
             self._compiled[signature] = compiled
         return compiled
 
-    def forward(self, arguments: Template, inputs: list[Any], needs: list[bool] | None) -> Forward:
+    def forward(
+        self, arguments: Template, inputs: list[Any], needs: list[bool] | None, are_copies: bool
+    ) -> Forward:
         if needs is None:
             outputs, results = self.run(arguments, inputs)
             return Forward(outputs, results, [False] * len(outputs), lambda *_: [])
@@ -172,8 +192,18 @@ def _store(values: Sequence[Any], outputs: list[Tensor]) -> None:
         copy(value, out=output, dtype=output.dtype, non_blocking=True, detach=True)
 
 
+class _Pass(NamedTuple):
+    """What a forward pass leaves for its backward pass, besides arrays."""
+
+    needs: list[bool]
+    eager: Forward | None  # None if it was staged
+
+
 class _Caller:
     """The rules of one call's custom_vjp. Each runs at once on arrays, or stages a step.
+
+    JAX may differentiate one traced call many times, for different arguments. So whatever belongs
+    to one pass travels in its residuals.
 
     XLA owns its buffers and never expects them to change, so the callee works on copies.
     """
@@ -182,17 +212,15 @@ class _Caller:
         self.this = this
         self.specs = [Spec.of(tensor) for tensor in tensors]
         self.results: Template
-        self.needs: list[bool] = []
         self.staged: Staged | None = None
-        self.eager: Forward | None = None
 
     def _forward(self, inputs: Sequence[Any], needs: list[bool] | None) -> tuple[list[Any], Any]:
         """The outputs, and the residuals."""
         if not any(map(is_jax_tracer, inputs)):
-            forward, _ = self.this.forward(inputs, needs)
+            forward = self.this.forward_isolated(list(map(_as_array, inputs)), needs)
             self.results = forward.results
-            self.eager = forward if needs else self.eager
-            return [_to_jax(output, True) for output in forward.outputs], None
+            outputs = [_to_jax(output, True) for output in forward.outputs]
+            return outputs, ([], Partial(lambda: _Pass(needs or [], forward)))
         device = "cpu" if jax.default_backend() == "cpu" else "cuda"
         staged = self.staged = self.staged or Staged(self.this, self.specs, device)
         self.results = staged.results
@@ -203,47 +231,49 @@ class _Caller:
                 _store([*values, state] if needs else values, outputs)
 
         made = _step(run, inputs, [*staged.outputs, STATE] if needs else staged.outputs)
-        return (made[:-1], [*inputs, made[-1]]) if needs else (made, None)
+        if needs is None:
+            return made, None
+        return made[:-1], ([*inputs, made[-1]], Partial(lambda: _Pass(needs, None)))
 
     def primal(self, *inputs: Any) -> list[Any]:
         return self._forward(inputs, None)[0]
 
     def forward(self, *primals: Any) -> tuple[list[Any], Any]:
-        self.needs = [
-            x.perturbed and s.has_gradient for x, s in zip(primals, self.specs, strict=True)
-        ]
-        return self._forward([primal.value for primal in primals], self.needs)
+        needs = [x.perturbed and s.has_gradient for x, s in zip(primals, self.specs, strict=True)]
+        return self._forward([primal.value for primal in primals], needs)
 
-    def _pull(self, residuals: list[Tensor], cotangents: list[Any], device: str) -> list[Any]:
-        if self.staged and residuals:
-            return self.staged.backward(
-                residuals[:-1], residuals[-1], cotangents, self.needs, device
-            )
-        assert self.eager
-        found = self.this.backward(self.eager, cotangents, accumulate=False)
+    def _pull(
+        self, done: _Pass, saved: list[Tensor], cotangents: list[Any], device: str
+    ) -> list[Any]:
+        if done.eager is None:
+            assert self.staged
+            return self.staged.backward(saved[:-1], saved[-1], cotangents, done.needs, device)
+        found = self.this.backward(done.eager, cotangents, accumulate=False)
         return [
             self.this.callee.zeros(spec, device) if gradient is None else gradient
-            for gradient, spec in compress(zip(found, self.specs, strict=True), self.needs)
+            for gradient, spec in compress(zip(found, self.specs, strict=True), done.needs)
         ]
 
-    def backward(self, residuals: list[Any] | None, given: list[Any]) -> tuple[Any, ...]:
-        is_used = [not isinstance(x, SymbolicZero) and x.dtype != jax.dtypes.float0 for x in given]
-        used = [_conjugate(cotangent) for cotangent in compress(given, is_used)]
-        nothing = [None] * max(len(given), len(self.needs))
-        if not used or not any(self.needs):
-            return tuple(nothing[: len(self.needs)])
-        if residuals is None and self.eager and not any(map(is_jax_tracer, used)):
-            found = self.this.backward(self.eager, _merge(is_used, used, nothing), accumulate=True)
+    def backward(self, residuals: tuple[list[Any], Any], given: list[Any]) -> tuple[Any, ...]:
+        saved, get_pass = residuals
+        needs, eager = done = get_pass()
+        is_used = list(map(_is_nonzero, given))
+        used = [_conjugate(_as_array(cotangent)) for cotangent in compress(given, is_used)]
+        nothing = [None] * max(len(given), len(needs))
+        if not used or not any(needs):
+            return tuple(nothing[: len(needs)])
+        if eager is not None and not any(map(is_jax_tracer, used)):
+            found = self.this.backward(eager, _merge(is_used, used, nothing), accumulate=True)
             return tuple(None if x is None else _conjugate(_to_jax(x, True)) for x in found)
         count = len(used)
 
         def run(tensors: list[Tensor], outputs: list[Tensor]) -> None:
             with self.this.callee.on_stream(tensors[0]):
                 cotangents = _merge(is_used, tensors[:count], nothing)
-                _store(self._pull(tensors[count:], cotangents, tensors[0].device), outputs)
+                _store(self._pull(done, tensors[count:], cotangents, tensors[0].device), outputs)
 
-        made = _step(run, [*used, *(residuals or ())], compress(self.specs, self.needs))
-        return tuple(map(_conjugate, _merge(self.needs, made, nothing)))
+        made = _step(run, [*used, *saved], compress(self.specs, needs))
+        return tuple(map(_conjugate, _merge(needs, made, nothing)))
 
 
 def call(this: Call, tensors: list[Any]) -> Any:

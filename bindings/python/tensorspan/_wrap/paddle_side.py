@@ -24,12 +24,15 @@ class Callee(base.Callee):
         """Some of Paddle's kernels ignore strides."""
         return to(tensor, "paddle", copy=copy, order="C", detach=True)
 
-    def forward(self, arguments: Template, inputs: list[Any], needs: list[bool] | None) -> Forward:
+    def forward(
+        self, arguments: Template, inputs: list[Any], needs: list[bool] | None, are_copies: bool
+    ) -> Forward:
         wanted = [i for i, need in enumerate(needs or ()) if need]
         for i in wanted:
             inputs[i].stop_gradient = False
         with paddle.set_grad_enabled(needs is not None):
-            outputs, results = self.run(arguments, inputs)
+            given = [x.clone() if are_copies and _needs_gradient(x) else x for x in inputs]
+            outputs, results = self.run(arguments, given)
             # Paddle's backward refuses a tensor that is listed twice, or is itself an input.
             seen, ends = set(map(id, inputs)), []
             for y in outputs:
@@ -58,14 +61,34 @@ class Callee(base.Callee):
         ]
         return Forward(outputs, results, flows, pullback)
 
+    def get_version(self, tensor: Any) -> int:
+        return int(tensor.inplace_version)
+
+    def find_buffers(self, value: object) -> list[tuple[dict[str, Any], str]]:
+        """A batch norm keeps its statistics as parameters."""
+        found: list[tuple[dict[str, Any], str]] = []
+        for layer in value.sublayers(True) if isinstance(value, paddle.nn.Layer) else ():
+            if layer.training:
+                found += [(layer._buffers, key) for key in layer._buffers]
+                found += [(layer._parameters, key) for key in ("_mean", "_variance")]
+        return found
+
     def zeros(self, spec: Spec, device: str) -> Any:
         return to(paddle.zeros(spec.shape, spec.dtype), "paddle", device=device)
 
     def get_random_state(self, device: str) -> bytes:
-        return pickle.dumps(paddle.get_rng_state(device.replace("cuda", "gpu")))
+        return pickle.dumps(_generator(device).get_state())
 
     def set_random_state(self, state: bytes, device: str) -> None:
-        paddle.set_rng_state(pickle.loads(state), device.replace("cuda", "gpu"))
+        _generator(device).set_state(pickle.loads(state))
+
+
+def _generator(device: str) -> Any:
+    """Paddle 3.0's get_rng_state fails when it is given a device."""
+    core = paddle.framework.core
+    if device == "cpu":
+        return core.default_cpu_generator()
+    return core.default_cuda_generator(int(device.partition(":")[2] or 0))
 
 
 def _needs_gradient(tensor: object) -> bool:
@@ -116,20 +139,20 @@ class _Step(paddle.autograd.PyLayer):
 
     @staticmethod
     def backward(ctx: Any, *cotangents: Any) -> Any:
-        return paddle.zeros([1]), *ctx.done.backward(cotangents)
+        return tuple(ctx.done.backward(cotangents)) or paddle.zeros([1])
 
 
 def call(this: Call, tensors: list[Any]) -> Any:
     needs = [_needs_gradient(tensor) for tensor in tensors]
-    is_tracked = paddle.is_grad_enabled() and (this.callee.has_parameters or any(needs))
-    forward, inputs = this.forward(tensors, needs if is_tracked else None)
-    outputs = this.hand_back(forward.outputs, inputs, "paddle", "C")
+    is_tracked = paddle.is_grad_enabled() and (this.callee.has_state or any(needs))
+    forward = this.forward(tensors, needs if is_tracked else None)
+    outputs = this.hand_back(forward.outputs, tensors, "paddle", "C")
     flows = forward.is_differentiable
     if is_tracked and any(flows):
-        anchor = paddle.zeros([1])  # so that there is a backward pass for the callee's parameters
-        anchor.stop_gradient = False
+        # With no other source, there would be no backward pass for the callee's parameters.
+        sources = list(compress(tensors, needs)) or [paddle.to_tensor([0.0], stop_gradient=False)]
         done = _Pass(this, forward, tensors, outputs)
-        made = _Step.apply(done, compress(outputs, flows), anchor, *compress(tensors, needs))
+        made = _Step.apply(done, compress(outputs, flows), *sources)
         linked = iter(made if isinstance(made, tuple | list) else [made])
         outputs = [next(linked) if flows[i] else y for i, y in enumerate(outputs)]
     return forward.results.fill(outputs)

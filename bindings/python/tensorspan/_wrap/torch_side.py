@@ -14,16 +14,29 @@ from . import call as base
 from .call import NO_SECOND_DERIVATIVES, Call, Forward, Spec, Template
 
 
+def _writable(leaf: Any) -> Any:
+    """The same memory as neither a leaf nor a view of one, since autograd forbids writing those."""
+    return torch.ops.aten._unsafe_view(leaf, leaf.shape) if leaf.requires_grad else leaf
+
+
 class Callee(base.Callee):
     name = "torch"
 
     def is_tensor(self, value: object) -> bool:
         return isinstance(value, torch.Tensor)
 
-    def forward(self, arguments: Template, inputs: list[Any], needs: list[bool] | None) -> Forward:
+    def forward(
+        self, arguments: Template, inputs: list[Any], needs: list[bool] | None, are_copies: bool
+    ) -> Forward:
         wanted = [x.requires_grad_() for x, need in zip(inputs, needs or (), strict=False) if need]
+        if wanted and torch.is_inference_mode_enabled():
+            raise RuntimeError(
+                "an argument of a wrapped function needs a gradient, but torch records none in"
+                " torch.inference_mode(); call it outside that mode"
+            )
         with torch.set_grad_enabled(needs is not None):
-            outputs, results = self.run(arguments, inputs)
+            given = list(map(_writable, inputs)) if are_copies and wanted else inputs
+            outputs, results = self.run(arguments, given)
 
         def pullback(cotangents: list[Any], accumulate: bool) -> list[Any]:
             used = [i for i, cotangent in enumerate(cotangents) if cotangent is not None]
@@ -43,18 +56,30 @@ class Callee(base.Callee):
 
         return Forward(outputs, results, [y.requires_grad for y in outputs], pullback)
 
+    def get_version(self, tensor: Any) -> int:
+        return 0 if tensor.is_inference() else int(tensor._version)
+
+    def find_buffers(self, value: object) -> list[tuple[dict[str, Any], str]]:
+        modules = value.modules() if isinstance(value, torch.nn.Module) else ()
+        tables = [module._buffers for module in modules if module.training]
+        return [(table, key) for table in tables for key, _ in table.items()]
+
     def zeros(self, spec: Spec, device: str) -> Any:
         return torch.zeros(spec.shape, dtype=getattr(torch, spec.dtype), device=device)
 
     def infer(
         self, arguments: Template, specs: list[Spec], device: str
     ) -> tuple[list[Spec], Template]:
-        """Fake tensors leave a module's running statistics alone, but have no values to read."""
+        """Fake tensors cost nothing and leave most state alone, but have no values to read."""
         from torch._subclasses.fake_tensor import FakeTensorMode
 
-        with contextlib.suppress(RuntimeError), FakeTensorMode(allow_non_fake_inputs=True):
+        with (
+            self.keeping_buffers(),
+            contextlib.suppress(RuntimeError),
+            FakeTensorMode(allow_non_fake_inputs=True),
+        ):
             inputs = [self.zeros(spec, device) for spec in specs]
-            outputs, results, _, _ = self.forward(arguments, inputs, None)
+            outputs, results, _, _ = self.forward(arguments, inputs, None, True)
             return [Spec.of(output) for output in outputs], results
         return super().infer(arguments, specs, device)
 
@@ -93,8 +118,8 @@ class _Step(torch.autograd.Function):
         """`results` is an output. The next argument needs a gradient if there will be a backward
         pass, so that there is one for the callee's parameters."""
         needs = [needs_gradient(x) for x in tensors] if ctx.needs_input_grad[2] else None
-        forward, inputs = this.forward(tensors, needs)
-        outputs = this.hand_back(forward.outputs, inputs, "torch")
+        forward = this.forward(tensors, needs)
+        outputs = this.hand_back(forward.outputs, tensors, "torch")
         results.append(forward.results)
         ctx.this, ctx.forward = this, forward
         ctx.set_materialize_grads(False)
@@ -131,7 +156,7 @@ def call(this: Call, tensors: list[Any]) -> Any:
             " transform inside the function, in its own framework"
         )
     is_tracked = torch.is_grad_enabled() and (
-        this.callee.has_parameters or any(map(needs_gradient, tensors))
+        this.callee.has_state or any(map(needs_gradient, tensors))
     )
     results: list[Template] = []
     anchor = torch.empty(0, device="cpu", requires_grad=True) if is_tracked else None
