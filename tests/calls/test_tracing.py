@@ -1,5 +1,7 @@
 """The same callables inside jax.jit and torch.compile."""
 
+import subprocess
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -147,3 +149,15 @@ def test_the_glue_gives_jax_code_tensors():
 
     x = jnp.arange(3, dtype="bfloat16")
     assert jax.jit(lambda x: in_jax.call(run, [x], [x])[0])(x).tolist() == [0, 1, 2]
+
+
+def test_a_path_that_names_new_code_gets_its_own_operation(tmp_path):
+    link = tmp_path / "current.so"
+    for version in (1, 2):
+        source = f"void get(const float *x, float *y) {{ *y = *x + {version}; }}"
+        command = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", tmp_path / f"{version}.so"]
+        subprocess.run(command, input=source, text=True, check=True)
+        link.unlink(missing_ok=True)
+        link.symlink_to(f"{version}.so")
+        get = ts.load(link).function("get", "void(array<f32> x, out array<f32> y)")
+        assert compiled(lambda x, get=get: get(x))(torch.zeros(())) == version

@@ -342,6 +342,8 @@ int tsc_callable_init(PyObject *module) {
     };
     static PyMemberDef members[] = {
         {"__vectorcalloffset__", T_PYSSIZET, offsetof(callable, vectorcall), READONLY, NULL},
+        {"_address", T_PYSSIZET, offsetof(callable, function), READONLY,
+         "The same for two callables only if they run the same code."},
         {NULL},
     };
     static PyType_Slot slots[] = {{Py_tp_new, callable_new},

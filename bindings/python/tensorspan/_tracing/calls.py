@@ -85,7 +85,6 @@ class TracedFunction:
 
     def __init__(self, function: "Function", key: str) -> None:
         self.function = function
-        self.key = key
         self.name = function.name
         self.is_declared = function.signature is not None
         arguments, results = function._describe() if self.is_declared else ([], [])
@@ -94,7 +93,13 @@ class TracedFunction:
         ]
         self.results = [Parameter(*each) for each in results]
         self._templates: dict[str, _Template] = {}
-        OPERATIONS.setdefault(key, self)
+        # One path can name new code, as that of a rebuilt kernel does.
+        while not self._runs_same_code(OPERATIONS.setdefault(key, self)):
+            key += "+"
+        self.key = key
+
+    def _runs_same_code(self, other: Any) -> bool:
+        return bool(other.function._address == self.function._address)
 
     def try_call(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         if self.is_declared and len(args) != len(self.arguments):
