@@ -6,6 +6,7 @@ import weakref
 import numpy as np
 import pytest
 import tensorspan as ts
+import torch.utils.checkpoint
 from sides import (
     SIDES,
     Jax,
@@ -18,7 +19,6 @@ from sides import (
     jnp,
     paddle,
     sample,
-    torch,
 )
 
 X, W = sample(4, 3), sample(3, 5, seed=1)
@@ -320,3 +320,23 @@ def test_each_frameworks_other_ways_to_ask_for_a_gradient():
     assert_close(got, [np.cos(1)] * 4)
     with torch.inference_mode(), pytest.raises(RuntimeError, match="inference_mode"):
         jax.grad(sine)(1.0)
+
+
+@pytest.mark.parametrize("reentrant", [False, True])
+@pytest.mark.parametrize(("caller", "callee"), [(Torch, Paddle), (Paddle, Torch), (Jax, Torch)])
+def test_a_checkpoint_takes_any_function_but_a_random_one(caller, callee, reentrant):
+    checkpoint = {
+        Torch: lambda f, x: torch.utils.checkpoint.checkpoint(f, x, use_reentrant=reentrant),
+        Paddle: lambda f, x: paddle.distributed.fleet.utils.recompute(
+            f, x, use_reentrant=reentrant
+        ),
+        Jax: lambda f, x: jax.checkpoint(f)(x),
+    }[caller]
+
+    def gradients(function):
+        wrapped = ts.wrap(function, callee.name)
+        return caller.gradients(lambda x: checkpoint(lambda x: wrapped(x) ** 2, x * 1).sum(), X)
+
+    assert_close(gradients(callee.ops.sin), [np.sin(2 * X)])
+    with pytest.raises(Exception, match="random numbers inside a checkpoint"):
+        gradients(callee.ops.nn.functional.dropout)

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import inspect
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -13,6 +14,17 @@ NO_SECOND_DERIVATIVES = (
     " forward mode; take that derivative inside the function, in its own framework"
 )
 FIXED_SHAPES = "in a compiled graph, shapes cannot depend on the values"
+NO_RANDOM_CHECKPOINTS = (
+    "a wrapped function drew random numbers inside a checkpoint, which would draw others for the"
+    " backward pass; checkpoint inside the function instead, or pass the mask as an argument"
+)
+
+# The modules that run a function again, with only their own framework's random state restored.
+_CHECKPOINTERS = {
+    "jax._src.ad_checkpoint": "jax",
+    "paddle.distributed.fleet.recompute.recompute": "paddle",
+    "torch.utils.checkpoint": "torch",
+}
 
 
 class Template:
@@ -176,6 +188,14 @@ def _find_named(function: Callable[..., Any]) -> list[object]:
     return named
 
 
+def _is_checkpointed(callee: Callee) -> bool:
+    """No framework says whether it is in a checkpoint, so this looks at the stack."""
+    frame: Any = sys._getframe()
+    while frame and _CHECKPOINTERS.get(frame.f_globals.get("__name__")) in (None, callee.name):
+        frame = frame.f_back
+    return frame is not None
+
+
 def _span(tensor: Tensor) -> range:
     reach = sum(abs(s) * (n - 1) for s, n in zip(tensor.strides, tensor.shape, strict=True))
     return range(tensor.data_ptr, tensor.data_ptr + (reach + 1 if tensor.size else 0))
@@ -187,6 +207,7 @@ class Call:
     def __init__(self, callee: Callee, arguments: Template) -> None:
         self.callee = callee
         self.arguments = arguments
+        self.is_checkpointed = callee.has_state and _is_checkpointed(callee)
 
     def forward(self, tensors: Sequence[Any], needs: list[bool] | None) -> Forward:
         """On the caller's own memory. NumPy has no version counter that would tell of a write
@@ -197,11 +218,21 @@ class Call:
             return callee.forward(self.arguments, inputs, needs, False)
         versions = list(map(callee.get_version, inputs))
         try:
+            if self.is_checkpointed and needs is not None:
+                return self._forward_without_drawing(inputs, needs)
             return callee.forward(self.arguments, inputs, needs, False)
         finally:
             for x, tensor, version in zip(inputs, tensors, versions, strict=True):
                 if callee.get_version(x) != version and not _is_numpy(tensor):
                     copy(x, out=tensor, detach=True)  # which tells the caller's autograd
+
+    def _forward_without_drawing(self, inputs: list[Any], needs: list[bool]) -> Forward:
+        device = _view(inputs[0]).device.replace("pinned", "cpu")
+        state = self.callee.get_random_state(device)
+        forward = self.callee.forward(self.arguments, inputs, needs, False)
+        if self.callee.get_random_state(device) != state:
+            raise NotImplementedError(NO_RANDOM_CHECKPOINTS)
+        return forward
 
     def forward_isolated(self, tensors: Sequence[Any], needs: list[bool] | None) -> Forward:
         """For a caller whose tensors must not change: JAX, or a compiled graph."""

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from .._native import from_buffer
-from .call import FIXED_SHAPES, Call, Spec
+from .call import FIXED_SHAPES, NO_RANDOM_CHECKPOINTS, Call, Spec
 
 # A callee's random state, after 4 bytes that give its length.
 STATE = Spec((16384,), "uint8")
@@ -61,6 +61,8 @@ class Staged:
     def _replaying(self, state: Any, device: str) -> contextlib.AbstractContextManager[None]:
         if not self.is_random:
             return contextlib.nullcontext()
+        if self.call.is_checkpointed:
+            raise NotImplementedError(NO_RANDOM_CHECKPOINTS)
         padded = state.tobytes()
         return self.call.callee.random_state(padded[4 : 4 + int.from_bytes(padded[:4])], device)
 
