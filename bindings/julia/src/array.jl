@@ -35,11 +35,19 @@ Base.pointer(t::HostTensor{T}) where {T} = Ptr{T}(address(t))
 "Set while code that is known only to read asks for the address of a read-only tensor."
 const IS_ONLY_READING = ScopedValue(false)
 
-# BLAS and LAPACK write through this conversion, and a `Ptr` cannot say that it is only read.
+# BLAS and LAPACK write through the conversion below. So does a program's own `ccall` perhaps, but
+# that is its author's to know. A `Ptr` cannot say which it is, so only the caller tells them apart.
+function is_in_writing_routine()
+    return any(stacktrace()) do frame
+        endswith(String(frame.func), '!') && endswith(String(frame.file), r"/(blas|lapack)\.jl") &&
+            occursin("LinearAlgebra", String(frame.file))
+    end
+end
+
 function Base.unsafe_convert(::Type{Ptr{T}}, t::HostTensor{T}) where {T}
-    isreadonly(t) && !IS_ONLY_READING[] && throw(ArgumentError(
-        "the tensor is read-only, and C code could write to it; pass Array(t), or pointer(t) " *
-        "to code that only reads"))
+    if isreadonly(t) && !IS_ONLY_READING[] && is_in_writing_routine()
+        throw(ArgumentError("the tensor is read-only, and this routine writes; pass Array(t)"))
+    end
     return pointer(t)
 end
 

@@ -73,6 +73,7 @@ end
     @test_throws invalid("read-only") mul!(t, other, other)
     @test array == [1 2; 3 4]
     @test (pointer(t), BLAS.asum(t), ts.lend(view(t, :, 2))) == (pointer(array), 10, [2, 4])
+    @test (@ccall memcmp(t::Ptr{Float32}, array::Ptr{Float32}, 16::Csize_t)::Cint) == 0
     BLAS.scal!(2.0f0, ts.lend(array))
     @test array == [2 4; 6 8]
 end
