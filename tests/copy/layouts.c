@@ -313,10 +313,11 @@ int32_t layout_wrap(const layout_case *copy, const layout_side *side, void *buff
 
 const char *layout_describe(const layout_case *copy) {
     static _Thread_local char text[1024];
-    int length = snprintf(
-        text, sizeof text,
-        "seed %" PRIu64 ", types 0x%X > 0x%X, encoding 0x%X, offsets %" PRId64 " > %" PRId64 ", axes",
-        copy->seed, copy->dtype, dtype_of(copy, &copy->destination), copy->encoding, copy->source.offset, copy->destination.offset);
+    int length = snprintf(text, sizeof text,
+                          "seed %" PRIu64 ", types 0x%X > 0x%X, encoding 0x%X, offsets %" PRId64
+                          " > %" PRId64 ", axes",
+                          copy->seed, copy->dtype, dtype_of(copy, &copy->destination),
+                          copy->encoding, copy->source.offset, copy->destination.offset);
     for (int32_t i = 0; i < copy->ndim; i++) {
         length += snprintf(text + length, sizeof text - (size_t)length,
                            " %" PRId64 " (%" PRId64 " > %" PRId64 ")", copy->shape[i],

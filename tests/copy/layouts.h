@@ -23,7 +23,7 @@ typedef struct layout_case {
     uint32_t encoding;
     int64_t item_size;
     tspan_dtype converted; /* the destination's type, or 0 for the same */
-    int64_t count; /* at least 1 */
+    int64_t count;         /* at least 1 */
     int32_t ndim;
     int64_t shape[LAYOUT_MAX_NDIM];
     layout_side source;
@@ -50,7 +50,8 @@ void layout_fill_source(const layout_case *copy, void *buffer);
 /* Stores a plain value in the source's encoding. Items are numbered in row-major order. */
 void layout_set_item(const layout_case *copy, void *buffer, int64_t item, const void *value);
 
-/* Copies or converts item by item between two host buffers, and leaves the destination's gaps alone. */
+/* Copies or converts item by item between two host buffers, and leaves the destination's gaps
+ * alone. */
 void layout_reference(const layout_case *copy, const void *source, void *destination);
 
 /* A tensor with no owner over a buffer, for `side`, which is one of the case's two. */

@@ -48,7 +48,7 @@ def may_include(source: Path, header: Path) -> bool:
     """Both are relative to the root."""
     if source.parts[0] == header.parts[0] == "core":
         return core_may_use(source.parts[1], header.parts[1])
-    folders = (*ALLOWED[source.parts[0]], Path(*source.parts[:2]))
+    folders = (*ALLOWED[source.parts[0]], "/".join(source.parts[:2]))
     return any(header.is_relative_to(folder) for folder in folders)
 
 
