@@ -5,7 +5,7 @@ foreach(release IN LISTS releases)
   add_library(abi_bridge_${release} MODULE ${release}/bridge.c)
   add_executable(abi_client_${release} ${release}/client.c)
   target_include_directories(abi_client_${release} SYSTEM PRIVATE "${TENSORSPAN_DLPACK_INCLUDE_DIR}")
-  target_link_libraries(abi_client_${release} PRIVATE tensorspan::ffi)
+  target_link_libraries(abi_client_${release} PRIVATE tensorspan::ffi Threads::Threads)
   set_target_properties(abi_bridge_${release} PROPERTIES
                         LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
   add_test(NAME abi.${release} COMMAND abi_client_${release} $<TARGET_FILE:abi_bridge_${release}>)
