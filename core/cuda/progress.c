@@ -20,9 +20,9 @@ static enum tsi_progress enter(tsi_scope *scope, tsi_stream_ref ref) {
     if (tsi_scope_enter(scope, ref, &error) == TSPAN_OK) {
         return TSI_PASSED;
     }
-    /* With no driver to start, nothing can have been queued. */
-    return !tsi_driver_is_loaded() || tsi_means_context_is_gone((CUresult)error.code) ? TSI_GONE
-                                                                                      : TSI_PENDING;
+    /* Nothing can have been queued with no driver to start, or on a GPU that does not exist. */
+    const bool never_ran = !tsi_driver_is_loaded() || error.status == TSPAN_INVALID;
+    return never_ran || tsi_means_context_is_gone((CUresult)error.code) ? TSI_GONE : TSI_PENDING;
 }
 
 static enum tsi_progress poll_event(tsi_event **event, bool wait) {

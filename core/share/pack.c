@@ -202,6 +202,9 @@ int32_t tsi_outgoing_await(tsi_outgoing *outgoing, tspan_error *error) {
         for (int tries = 0; tries < 2 && progress == TSI_PENDING; tries++) {
             progress = tsi_gpu_progress((tsi_stream_ref){0}, event, true);
         }
+        if (*event) {
+            tsi_gpu_mark_release(*event);
+        }
         passed &= progress == TSI_PASSED;
     }
     return passed

@@ -189,3 +189,8 @@ Test(contexts, closing_skips_a_stream_that_may_be_dead) {
     cr_assert_eq(read_on(NULL), 7);
     tspan_tensor_release(source);
 }
+
+Test(contexts, a_tensor_on_a_gpu_that_does_not_exist_is_released) {
+    tspan_tensor_release(gpu_vector((void *)4096, TSPAN_CUDA, 9, NULL));
+    cr_assert_eq(tspan_collect(0), 0);
+}
