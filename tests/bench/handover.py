@@ -115,6 +115,14 @@ def views(frameworks: list[str], modules: Mapping[str, Any]) -> Iterator[list[st
             yield compare(source, "ts.view(x)", [peers[name]], {"x": x, **names})
 
 
+def trees(frameworks: list[str], modules: Mapping[str, Any]) -> Iterator[list[str]]:
+    for source, target in itertools.permutations(sorted({"numpy", "torch"} & {*frameworks}), 2):
+        tree = {f"layer{index}": sample(source, (4, 4), modules) for index in range(200)}
+        loop = f"{{key: {DIRECT[target]} for key, x in tree.items()}}"
+        ours = f"ts.to(tree, {target!r})"
+        yield compare(f"{source} to {target}", ours, [loop], {"tree": tree, **modules})
+
+
 def main() -> None:
     os.environ["JAX_PLATFORMS"] = "cpu"
     wanted = [name for name in sys.argv[1:] or MODULES if name in ts.bridges()]
@@ -125,6 +133,7 @@ def main() -> None:
     frameworks = [name for name in wanted if MODULES[name] in modules]
     header = ["Pair", "ts.to", "Direct route", "Its time", "Speed-up"]
     table("Hand-over of 16 float32 items on the CPU", header, pairs(frameworks, modules))
+    table("Hand-over of a dict of 200 tensors on the CPU", header, trees(frameworks, modules))
     header = ["Source", "ts.view", "Peer", "Its time", "Speed-up"]
     table("View of 16 float32 items on the CPU", header, views(frameworks, modules))
 
