@@ -1,6 +1,6 @@
 """Draws the "Speed-up" column of benchmark tables as an SVG bar chart.
 
-    python tests/bench/copy_cpu.py | python tests/bench/chart.py > copies.svg
+    python tests/bench/copy_cpu.py | python tests/bench/chart.py > chart.svg
 
 It reads Markdown. Each table that has that column becomes a panel, under the heading before it.
 The scale is logarithmic and bars start at 1x, so half as fast looks as large as twice as fast.
@@ -115,7 +115,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("files", nargs="*", help="Markdown files (default: standard input)")
     parser.add_argument("--rows", type=int, help="draw only the first ROWS of each table")
-    parser.add_argument("--caption", default="Speed-up over the fastest other library")
+    parser.add_argument("--caption", default="Speed-up over the usual way")
     arguments = parser.parse_args()
     if arguments.rows is not None and arguments.rows < 1:
         parser.error("--rows must be 1 or more")
