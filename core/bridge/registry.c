@@ -118,7 +118,7 @@ int32_t tspan_bridge_open(const char *name, tspan_bridge **bridge, tspan_error *
             return TSPAN_OK;
         }
     }
-    tspan_bridge *fresh;
+    tspan_bridge *fresh = NULL;
     TSI_TRY(name[0] == '/' ? tsi_bridge_load(name, &fresh, error)
                            : load_by_name(name, &fresh, error));
     return publish(fresh, bridge, error);

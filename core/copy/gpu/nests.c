@@ -184,6 +184,7 @@ void tsi_launch_decode(const tsi_plan *plan, tsi_launch *launch) {
     for (int32_t i = 0; i < plan->ndim; i++) {
         places |= (uint64_t)plan->axes[i].destination;
     }
+    /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): a type under 8 bits has no encoding */
     job->parts = (int32_t)(plan->item_size / bytes);
     job->part_bytes = bytes;
     job->in_words = 8 % bytes == 0 && places % (uint64_t)bytes == 0;
