@@ -230,12 +230,8 @@ int32_t tpy_dtype_from_numpy(PyObject *descriptor, tspan_dtype *dtype, uint32_t 
 int32_t tpy_import_capsule(PyObject *capsule, const tspan_owner *terms, tspan_tensor **tensor,
                            tspan_error *error);
 
-/* Takes `managed`, on failure too. */
-int32_t tpy_import_managed(DLManagedTensorVersioned *managed, const tspan_owner *terms,
-                           tspan_tensor **tensor, tspan_error *error);
-
-/* The same, and the tensor holds `source` too, since a producer's struct may not hold its memory.
- */
+/* Takes `managed`, on failure too. The tensor holds `source` as well, since a producer's struct may
+ * not hold its memory. */
 int32_t tpy_import_managed_from(PyObject *source, DLManagedTensorVersioned *managed,
                                 const tspan_owner *terms, tspan_tensor **tensor,
                                 tspan_error *error);

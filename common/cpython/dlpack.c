@@ -96,11 +96,6 @@ int32_t tpy_import_managed_from(PyObject *source, DLManagedTensorVersioned *mana
     return status;
 }
 
-int32_t tpy_import_managed(DLManagedTensorVersioned *managed, const tspan_owner *terms,
-                           tspan_tensor **tensor, tspan_error *error) {
-    return tpy_import_managed_from(NULL, managed, terms, tensor, error);
-}
-
 static int32_t import_capsule(PyObject *source, PyObject *capsule, const tspan_owner *terms,
                               tspan_tensor **tensor, tspan_error *error) {
     const char *name = PyCapsule_CheckExact(capsule) ? PyCapsule_GetName(capsule) : NULL;
