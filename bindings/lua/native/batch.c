@@ -9,7 +9,7 @@ static void read_tensors(lua_State *L, int list, int count, tspan_tensor **tenso
     const int item = lua_gettop(L) + 1;
     for (int i = 0; i < count; i++) {
         lua_rawgeti(L, list, i + 1);
-        tensors[i] = tsl_handle_check(L, item, TSL_TENSOR)->value.pointer;
+        tensors[i] = tsl_check_tensor(L, item);
         lua_pop(L, 1);
     }
 }

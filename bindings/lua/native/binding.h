@@ -118,6 +118,10 @@ tsl_handle *tsl_handle_test(lua_State *L, int index);
 /* An open handle of this kind, or an error. */
 tsl_handle *tsl_handle_check(lua_State *L, int index, tsl_kind kind);
 
+static inline tspan_tensor *tsl_check_tensor(lua_State *L, int index) {
+    return tsl_handle_check(L, index, TSL_TENSOR)->value.pointer;
+}
+
 static inline void tsl_handle_set_tensor(tsl_handle *handle, tspan_tensor *tensor) {
     handle->value = (tspan_ffi_value){.type = TSPAN_FFI_TENSOR, .pointer = tensor};
 }

@@ -10,7 +10,7 @@ static int to_dlpack(lua_State *L) {
     lua_settop(L, 2);
     tsl_handle *capsule = tsl_handle_new(L, TSL_CAPSULE, 0);
     capsule->legacy = lua_toboolean(L, 2);
-    tspan_tensor *tensor = tsl_handle_check(L, 1, TSL_TENSOR)->value.pointer;
+    tspan_tensor *tensor = tsl_check_tensor(L, 1);
     DLManagedTensor *legacy = NULL;
     DLManagedTensorVersioned *versioned = NULL;
     tspan_error error;
@@ -48,7 +48,7 @@ static int capsule_take(lua_State *L) {
 static int to_cai(lua_State *L) {
     const int32_t version =
         lua_isnoneornil(L, 2) ? 0 : (int32_t)tsl_check_integer(L, 2, "CAI `version`", 2, 3);
-    tspan_tensor *tensor = tsl_handle_check(L, 1, TSL_TENSOR)->value.pointer;
+    tspan_tensor *tensor = tsl_check_tensor(L, 1);
     tspan_cai cai = {.size = sizeof cai};
     tspan_error error;
     tsl_check(L, tspan_tensor_to_cai(tensor, version, &cai, &error), &error);

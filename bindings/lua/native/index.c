@@ -6,13 +6,9 @@
 
 #define ENCODINGS (TSPAN_BYTESWAPPED | TSPAN_CONJUGATED | TSPAN_NEGATED)
 
-static tspan_tensor *tensor_of(lua_State *L) {
-    return tsl_handle_check(L, 1, TSL_TENSOR)->value.pointer;
-}
-
 /* The description, once the host may touch the memory. */
 static const tspan_info *reach(lua_State *L, bool writing) {
-    tspan_tensor *tensor = tensor_of(L);
+    tspan_tensor *tensor = tsl_check_tensor(L, 1);
     const tspan_info *info = tspan_tensor_info(tensor);
     if (info->device_type == TSPAN_CUDA) {
         tsl_fail(L, TSPAN_REFUSED, "the tensor is on cuda:%" PRId32 "; copy it to \"cpu\" first",
@@ -75,19 +71,20 @@ static int get(lua_State *L) {
 
 static int set(lua_State *L) {
     const int value = lua_gettop(L);
-    const tspan_dtype dtype = tspan_tensor_info(tensor_of(L))->dtype;
+    const tspan_dtype dtype = tspan_tensor_info(tsl_check_tensor(L, 1))->dtype;
     tsl_item_check_dtype(L, dtype);
     const tsl_item item = tsl_item_read(L, value, dtype);
     const tspan_info *info = reach(L, true);
     memcpy(locate(L, info, value - 2), item.bytes, (size_t)info->item_size);
-    tspan_tensor_mark_written(tensor_of(L));
+    tspan_tensor_mark_written(tsl_check_tensor(L, 1));
     return 0;
 }
 
 /* tensor[i]: an item, or a view of the axes that remain. */
 static int at(lua_State *L) {
     lua_settop(L, 2);
-    return tspan_tensor_info(tensor_of(L))->ndim <= 1 ? get(L) : tsl_push_selection(L, 0, 2);
+    return tspan_tensor_info(tsl_check_tensor(L, 1))->ndim <= 1 ? get(L)
+                                                                : tsl_push_selection(L, 0, 2);
 }
 
 /* ---- All items ----------------------------------------------------------------------------- */
@@ -97,7 +94,7 @@ static tsl_handle *begin_walk(lua_State *L, bool writing, const tspan_info **inf
     luaL_checkstack(L, TSPAN_MAX_NDIM + LUA_MINSTACK, NULL);
     tsl_handle *handle = tsl_handle_new(L, TSL_TENSOR, 0);
     *info = reach(L, writing);
-    tsl_handle_set_tensor(handle, tspan_tensor_retain(tensor_of(L)));
+    tsl_handle_set_tensor(handle, tspan_tensor_retain(tsl_check_tensor(L, 1)));
     return handle;
 }
 

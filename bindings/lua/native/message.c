@@ -44,7 +44,7 @@ static tspan_node *push_nodes(lua_State *L, int kinds, int values, int count) {
     for (int i = 0; i < count; i++) {
         if (nodes[i].kind == TSPAN_NODE_TENSOR) {
             lua_rawgeti(L, values, i + 1);
-            nodes[i].tensor = tsl_handle_check(L, top + 1, TSL_TENSOR)->value.pointer;
+            nodes[i].tensor = tsl_check_tensor(L, top + 1);
             lua_pop(L, 1);
         }
     }

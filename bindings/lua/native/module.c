@@ -116,7 +116,7 @@ void tsl_lend(lua_State *L, int index, tspan_owner *owner) {
     /* A Tensor can be closed, so its memory is held and not its handle. */
     const tsl_handle *handle = tsl_handle_test(L, index);
     if (handle && handle->kind == TSL_TENSOR) {
-        owner->context = tspan_tensor_retain(tsl_handle_check(L, index, TSL_TENSOR)->value.pointer);
+        owner->context = tspan_tensor_retain(tsl_check_tensor(L, index));
         owner->release = TSL_RELEASE_TENSOR;
         return;
     }

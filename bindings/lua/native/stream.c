@@ -45,7 +45,7 @@ static void set_stream(tsl_handle *handle, tspan_stream stream, int32_t device_i
 
 void tsl_push_stream(lua_State *L, int index) {
     tsl_handle *handle = tsl_handle_new(L, TSL_STREAM, 0);
-    tspan_tensor *tensor = tsl_handle_check(L, index, TSL_TENSOR)->value.pointer;
+    tspan_tensor *tensor = tsl_check_tensor(L, index);
     const tspan_info *info = tspan_tensor_info(tensor);
     set_stream(handle, info->stream, info->stream_device_id);
     if (info->stream > TSPAN_STREAM_PER_THREAD) {

@@ -2,7 +2,7 @@
 #include "binding.h"
 
 static const tspan_info *info_of(lua_State *L) {
-    return tspan_tensor_info(tsl_handle_check(L, 1, TSL_TENSOR)->value.pointer);
+    return tspan_tensor_info(tsl_check_tensor(L, 1));
 }
 
 static int shape(lua_State *L) {

@@ -3,10 +3,6 @@
 
 #include "binding.h"
 
-static tspan_tensor *source_of(lua_State *L) {
-    return tsl_handle_check(L, 1, TSL_TENSOR)->value.pointer;
-}
-
 /* Pushes the view's handle. The source is read last, since this may run a finalizer. */
 static tsl_handle *begin(lua_State *L) {
     tsl_tidy(L);
@@ -29,17 +25,17 @@ static tsl_handle *begin(lua_State *L) {
     return 1
 
 static int32_t check_axis(lua_State *L, int index) {
-    const int32_t ndim = tspan_tensor_info(source_of(L))->ndim;
+    const int32_t ndim = tspan_tensor_info(tsl_check_tensor(L, 1))->ndim;
     return (int32_t)tsl_check_integer(L, index, "the axis", 1, ndim) - 1;
 }
 
 static int64_t length_of(lua_State *L, int32_t axis) {
-    return tspan_tensor_info(source_of(L))->shape[axis];
+    return tspan_tensor_info(tsl_check_tensor(L, 1))->shape[axis];
 }
 
 int tsl_push_selection(lua_State *L, int32_t axis, int index) {
     const int64_t position = tsl_check_integer(L, index, "the index", 1, length_of(L, axis)) - 1;
-    RETURN_VIEW(tspan_tensor_select(source_of(L), axis, position, &tensor, &error));
+    RETURN_VIEW(tspan_tensor_select(tsl_check_tensor(L, 1), axis, position, &tensor, &error));
 }
 
 static int view_select(lua_State *L) {
@@ -61,19 +57,20 @@ static int view_slice(lua_State *L) {
     const bool is_empty = step == 0 || (is_back ? last > first : last < first);
     const int64_t count = is_empty ? 0 : (last - first) / step + 1;
     const int64_t start = is_empty ? 0 : first - 1;
-    RETURN_VIEW(tspan_tensor_slice(source_of(L), axis, start, count, step, &tensor, &error));
+    RETURN_VIEW(
+        tspan_tensor_slice(tsl_check_tensor(L, 1), axis, start, count, step, &tensor, &error));
 }
 
 static int view_reshape(lua_State *L) {
     int64_t shape[TSPAN_MAX_NDIM];
     const int32_t ndim = tsl_check_integers(L, 2, "the shape", shape);
-    RETURN_VIEW(tspan_tensor_reshape(source_of(L), shape, ndim, &tensor, &error));
+    RETURN_VIEW(tspan_tensor_reshape(tsl_check_tensor(L, 1), shape, ndim, &tensor, &error));
 }
 
 static int view_permute(lua_State *L) {
     int64_t axes[TSPAN_MAX_NDIM];
     const int32_t count = tsl_check_integers(L, 2, "the axes", axes);
-    const int32_t ndim = tspan_tensor_info(source_of(L))->ndim;
+    const int32_t ndim = tspan_tensor_info(tsl_check_tensor(L, 1))->ndim;
     bool is_listed[TSPAN_MAX_NDIM] = {false};
     for (int32_t i = 0; i < count; i++) {
         if (axes[i] < 1 || axes[i] > ndim || is_listed[axes[i] - 1]) {
@@ -84,12 +81,12 @@ static int view_permute(lua_State *L) {
         }
         is_listed[--axes[i]] = true;
     }
-    RETURN_VIEW(tspan_tensor_permute(source_of(L), axes, count, &tensor, &error));
+    RETURN_VIEW(tspan_tensor_permute(tsl_check_tensor(L, 1), axes, count, &tensor, &error));
 }
 
 static int view_reinterpret(lua_State *L) {
     const tspan_dtype dtype = tsl_check_dtype(L, 2);
-    RETURN_VIEW(tspan_tensor_reinterpret(source_of(L), dtype, &tensor, &error));
+    RETURN_VIEW(tspan_tensor_reinterpret(tsl_check_tensor(L, 1), dtype, &tensor, &error));
 }
 
 /* (shape, dtype, options) */
@@ -109,8 +106,8 @@ static int view_as_strided(lua_State *L) {
         lua_isnil(L, first + OFFSET)
             ? 0
             : tsl_check_integer(L, first + OFFSET, "`offset`", INT64_MIN, INT64_MAX);
-    RETURN_VIEW(tspan_tensor_as_strided(source_of(L), shape, ndim, dtype, count ? strides : NULL,
-                                        count, offset, &tensor, &error));
+    RETURN_VIEW(tspan_tensor_as_strided(tsl_check_tensor(L, 1), shape, ndim, dtype,
+                                        count ? strides : NULL, count, offset, &tensor, &error));
 }
 
 const luaL_Reg tsl_view_functions[] = {
