@@ -6,57 +6,40 @@
 /* Below this size, a release that waits costs less than telling torch's allocator. */
 #define LEAST_RECORDED_BYTES (INT64_C(1) << 20)
 
-#define REMEMBERED_KINDS 8
-
 static PyObject *empty;
 static PyObject *empty_strided;
 
+/* What torch's compiled code allocates with, by device type; NULL where this torch has none. They
+ * take a third of the time of empty_strided, and the one for CUDA uses the current GPU. */
+static PyObject *quick_empty[TSPAN_PINNED + 1];
+
 int32_t torch_allocator_load(void) {
+    const char *guards = "torch._C._dynamo.guards";
+    quick_empty[TSPAN_CPU] = Py_XNewRef(tpy_find_loaded(guards, "_empty_strided_cpu"));
+    quick_empty[TSPAN_CUDA] = Py_XNewRef(tpy_find_loaded(guards, "_empty_strided_cuda"));
+    quick_empty[TSPAN_PINNED] = Py_XNewRef(tpy_find_loaded(guards, "_empty_strided_cpu_pinned"));
     const bool found = (empty = tpy_get(torch_module, "empty")) &&
                        (empty_strided = tpy_get(torch_module, "empty_strided"));
     return found ? TSPAN_OK : TPY_RAISED;
 }
 
-static PyObject *make_keywords(const tspan_info *info) {
-    PyObject *device =
-        info->device_type == TSPAN_CUDA
-            ? PyObject_CallMethod(torch_module, "device", "si", "cuda", info->device_id)
-            : PyObject_CallMethod(torch_module, "device", "s", "cpu");
-    PyObject *keywords = Py_BuildValue("{ONOO}", tpy_name("device"), device, tpy_name("dtype"),
-                                       torch_dtype_object(info->dtype));
-    if (keywords && info->device_type == TSPAN_PINNED &&
-        PyDict_SetItemString(keywords, "pin_memory", Py_True) != 0) {
-        Py_CLEAR(keywords);
-    }
-    return keywords;
-}
-
-/* A tree of tensors has few pairs of type and device, so their keywords are remembered. The result
- * is a copy, since a torch function mode may change it. */
-static PyObject *keywords_for(const tspan_info *info) {
-    static struct kind {
-        tspan_dtype dtype;
-        int32_t device_type;
-        int32_t device_id;
-        PyObject *keywords;
-    } kinds[REMEMBERED_KINDS];
-    static unsigned oldest;
-
-    for (const struct kind *kind = kinds; kind < kinds + REMEMBERED_KINDS; kind++) {
-        if (kind->dtype == info->dtype && kind->device_type == info->device_type &&
-            kind->device_id == info->device_id) {
-            return PyDict_Copy(kind->keywords);
-        }
-    }
-    PyObject *keywords = make_keywords(info);
-    if (!keywords) {
+static PyObject *call_empty_strided(const tspan_info *info, PyObject *shape, PyObject *strides) {
+    PyObject *dtype = torch_dtype_object(info->dtype);
+    const bool is_on_gpu = info->device_type == TSPAN_CUDA;
+    int64_t gpu = info->device_id;
+    if (is_on_gpu && torch_current_gpu(&gpu) != TSPAN_OK) {
         return NULL;
     }
-    struct kind *slot = &kinds[oldest++ % REMEMBERED_KINDS];
-    PyObject *evicted = slot->keywords;
-    *slot = (struct kind){info->dtype, info->device_type, info->device_id, keywords};
-    Py_XDECREF(evicted);
-    return PyDict_Copy(keywords);
+    if (quick_empty[info->device_type] && gpu == info->device_id) {
+        return PyObject_CallFunctionObjArgs(quick_empty[info->device_type], shape, strides, dtype,
+                                            NULL);
+    }
+    PyObject *device = is_on_gpu ? PyUnicode_FromFormat("cuda:%d", (int)info->device_id)
+                                 : PyUnicode_FromString("cpu");
+    return tpy_call_keywords(empty_strided,
+                             Py_BuildValue("{sOsOsOsNsO}", "size", shape, "stride", strides,
+                                           "dtype", dtype, "device", device, "pin_memory",
+                                           info->device_type == TSPAN_PINNED ? Py_True : Py_False));
 }
 
 static PyObject *make_empty(const tspan_info *info) {
@@ -66,17 +49,9 @@ static PyObject *make_empty(const tspan_info *info) {
         steps[axis] = info->strides ? info->strides[axis] / info->item_size : step;
         step *= info->shape[axis] > 0 ? info->shape[axis] : 1;
     }
-    PyObject *result = torch_shortcut_allocate(info, steps);
-    if (result) {
-        return result;
-    }
     PyObject *shape = tpy_tuple_of(info->shape, info->ndim);
     PyObject *strides = shape ? tpy_tuple_of(steps, info->ndim) : NULL;
-    PyObject *arguments = strides ? PyTuple_Pack(2, shape, strides) : NULL;
-    PyObject *keywords = arguments ? keywords_for(info) : NULL;
-    result = keywords ? PyObject_Call(empty_strided, arguments, keywords) : NULL;
-    Py_XDECREF(keywords);
-    Py_XDECREF(arguments);
+    PyObject *result = strides ? call_empty_strided(info, shape, strides) : NULL;
     Py_XDECREF(strides);
     Py_XDECREF(shape);
     return result;
@@ -90,7 +65,7 @@ int32_t torch_allocate(const tspan_info *info, void **object, tspan_error *error
         return support_fail(error, TSPAN_REFUSED,
                             "a trace would replay the allocation without the copy");
     }
-    if (info->device_type == TSPAN_PINNED) {
+    if (info->device_type != TSPAN_CPU) {
         SUPPORT_TRY(torch_require_gpu(error));
     }
     if (tpy_return(make_empty(info), object) == TSPAN_OK) {

@@ -53,6 +53,10 @@ int32_t torch_require_gpu(tspan_error *error) {
     return status;
 }
 
+int32_t torch_current_gpu(int64_t *device_id) {
+    return tpy_take_int(PyObject_CallNoArgs(get_current_device), device_id);
+}
+
 int32_t torch_stream_on(int32_t device_id, tspan_stream *stream) {
     if (torch_exchange) {
         return tpy_exchange_stream(torch_exchange, device_id, stream);
@@ -82,7 +86,7 @@ int32_t torch_find_pinned(DLTensor *layout, tspan_stream *stream) {
     }
     int64_t gpu;
     layout->device.device_type = kDLCUDAHost;
-    SUPPORT_TRY(tpy_take_int(PyObject_CallNoArgs(get_current_device), &gpu));
+    SUPPORT_TRY(torch_current_gpu(&gpu));
     return torch_stream_on((int32_t)gpu, stream);
 }
 
@@ -99,7 +103,7 @@ int32_t torch_current_stream(tspan_stream_info *info, tspan_error *error) {
     }
     int64_t gpu = info->device_id;
     if ((info->device_type != TSPAN_CUDA || gpu == TSPAN_ANY_GPU) &&
-        tpy_take_int(PyObject_CallNoArgs(get_current_device), &gpu) != TSPAN_OK) {
+        torch_current_gpu(&gpu) != TSPAN_OK) {
         return TPY_RAISED;
     }
     info->device_type = TSPAN_CUDA;

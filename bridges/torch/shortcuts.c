@@ -36,8 +36,8 @@ static int32_t (*empty_strided)(int64_t ndim, const int64_t *sizes, const int64_
                                 aten_tensor **tensor);
 static int32_t (*delete_tensor)(aten_tensor *tensor);
 
-/* More of the shim, used from torch 2.14 on. Earlier ones print their failures, which here are no
- * errors, and cannot make a Python object. */
+/* More of the shim, used from torch 2.14 on, which is known by its torch_tensor_to_pyobject.
+ * Earlier ones print their failures, which here are no errors. */
 static struct {
     bool is_usable;
     int32_t (*get_dim)(const aten_tensor *tensor, int64_t *ndim);
@@ -47,7 +47,6 @@ static struct {
     int32_t (*get_device_type)(const aten_tensor *tensor, int32_t *type);
     int32_t (*get_device_index)(const aten_tensor *tensor, int32_t *index);
     int32_t (*get_data_ptr)(const aten_tensor *tensor, void **data);
-    int32_t (*to_pyobject)(const aten_tensor *tensor, void *type, void **object);
 
     /* torch's numbers are not part of its ABI, so they are asked for. -1 if it does not say. */
     int32_t cpu;
@@ -81,9 +80,9 @@ static void load_shim(void *library) {
     can_allocate = shim.cpu >= 0 && shim.dtypes[0] >= 0 &&
                    support_symbol_find(library, "aoti_torch_empty_strided", &empty_strided) &&
                    support_symbol_find(library, "aoti_torch_delete_tensor_object", &delete_tensor);
+    void (*unused)(void);
     shim.is_usable =
-        can_allocate &&
-        support_symbol_find(library, "torch_tensor_to_pyobject", &shim.to_pyobject) &&
+        can_allocate && support_symbol_find(library, "torch_tensor_to_pyobject", &unused) &&
         support_symbol_find(library, "aoti_torch_get_dim", &shim.get_dim) &&
         support_symbol_find(library, "aoti_torch_get_sizes", &shim.get_sizes) &&
         support_symbol_find(library, "aoti_torch_get_strides", &shim.get_strides) &&
@@ -199,27 +198,6 @@ bool torch_shortcut_describe(PyObject *object, DLTensor *layout) {
     return shim.get_sizes(tensor, &layout->shape) == 0 &&
            shim.get_strides(tensor, &layout->strides) == 0 &&
            shim.get_data_ptr(tensor, &layout->data) == 0;
-}
-
-PyObject *torch_shortcut_allocate(const tspan_info *info, const int64_t *strides) {
-    size_t i = 0;
-    while (i < TORCH_DTYPE_COUNT && torch_dtypes[i] != info->dtype) {
-        i++;
-    }
-    aten_tensor *tensor;
-    if (!shim.is_usable || info->device_type != TSPAN_CPU || i == TORCH_DTYPE_COUNT ||
-        shim.dtypes[i] < 0 ||
-        empty_strided(info->ndim, info->shape, strides, shim.dtypes[i], shim.cpu, 0, &tensor) !=
-            0) {
-        return NULL;
-    }
-    void *object;
-    if (shim.to_pyobject(tensor, NULL, &object) != 0) {
-        PyErr_Clear();
-        object = NULL;
-    }
-    delete_tensor(tensor);
-    return object;
 }
 
 /* NULL in inference mode, where a new tensor cannot have a counter. */

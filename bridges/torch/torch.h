@@ -55,9 +55,6 @@ bool torch_shortcut_storage(PyObject *object, int64_t *size, int64_t *offset);
 /* torch_describe, for the commonest types on the CPU and on CUDA. False: ask the exchange table. */
 bool torch_shortcut_describe(PyObject *object, DLTensor *layout);
 
-/* A new CPU tensor; `strides` count items. NULL, with no exception set: ask through Python. */
-PyObject *torch_shortcut_allocate(const tspan_info *info, const int64_t *strides);
-
 /* A tensor with no items and no Python object, which holds another's version counter. */
 typedef struct aten_tensor torch_counter;
 
@@ -104,6 +101,9 @@ bool torch_gpu_is_started(void);
 
 /* Starts torch's CUDA state. TSPAN_REFUSED: it cannot use CUDA. */
 int32_t torch_require_gpu(tspan_error *error);
+
+/* The calling thread's current GPU, for a torch that was built for CUDA. */
+int32_t torch_current_gpu(int64_t *device_id);
 
 /* The calling thread's current stream on a GPU. */
 int32_t torch_stream_on(int32_t device_id, tspan_stream *stream);
