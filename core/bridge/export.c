@@ -128,6 +128,7 @@ static int32_t decide_all(const tspan_bridge_table *table, tsi_batch *batch,
                           tsi_framework_allocator **allocators, tspan_error *error) {
     for (int64_t i = 0; i < batch->count; i++) {
         tsi_batch_item *item = &batch->items[batch->failed = i];
+        tsi_batch_reuse_stream(batch, i);
         TSI_TRY(tsi_bridge_declare(table, batch->sources[i], &item->handover, error));
         TSI_TRY(tsi_decide(&item->handover, batch->sources[i], &item->decision, error));
         if (!item->decision.copies) {

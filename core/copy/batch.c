@@ -89,7 +89,9 @@ static int32_t copy_with_snapshots(const tsi_copy_batch *batch, int64_t wanted,
 }
 
 int32_t tsi_copy_run_batch(const tsi_copy_batch *batch, tspan_error *error) {
-    TSI_TRY(tsi_copy_find_hazards(batch, error));
+    if (!batch->is_into_new_memory) {
+        TSI_TRY(tsi_copy_find_hazards(batch, error));
+    }
     if (batch->count == 1 && batch->jobs->hazards && is_plain_move(batch->jobs)) {
         return move(batch->jobs, error);
     }

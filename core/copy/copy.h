@@ -48,8 +48,13 @@ typedef struct tsi_copy_batch {
     tsi_copy_job *jobs;
     int64_t count;
     bool non_blocking;
-    int64_t *failed; /* gets the index of a job that causes a failure */
+    int64_t *failed;         /* gets the index of a job that causes a failure */
+    bool is_into_new_memory; /* so it has no hazards */
 } tsi_copy_batch;
+
+/* tspan_batch_copy_into, for destinations that were each allocated for it. */
+int32_t tsi_copy_into_new(tspan_tensor *const *sources, tspan_tensor *const *destinations,
+                          int64_t count, uint32_t flags, int64_t *failed, tspan_error *error);
 
 /* TSPAN_REFUSED unless a copy can write each item of the tensor. */
 int32_t tsi_copy_check_destination(const tspan_info *to, tspan_error *error);

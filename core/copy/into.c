@@ -107,6 +107,7 @@ typedef struct pairs {
     int64_t count;
     uint32_t flags;
     tspan_stream stream;
+    bool are_new; /* the destinations */
 } pairs;
 
 /* Adds a job to the batch for each pair that has items. */
@@ -169,21 +170,19 @@ static int32_t check_arguments(const pairs *given, int64_t destination_count, ts
                    : TSPAN_OK;
 }
 
-int32_t tspan_batch_copy_into(tspan_tensor *const *sources, int64_t source_count,
-                              tspan_tensor *const *destinations, int64_t destination_count,
-                              uint32_t flags, tspan_stream stream, int64_t *failed,
+static int32_t check_and_copy(const pairs *given, int64_t destination_count, int64_t *failed,
                               tspan_error *error) {
-    const pairs given = {sources, destinations, source_count, flags, stream};
     int64_t cause = -1;
     tsi_copy_job single;
-    tsi_copy_batch batch = {.jobs = &single, .failed = &cause};
-    int32_t status = check_arguments(&given, destination_count, error);
-    if (status == TSPAN_OK && source_count > 1 &&
-        (batch.jobs = calloc((size_t)source_count, sizeof *batch.jobs)) == NULL) {
+    tsi_copy_batch batch = {
+        .jobs = &single, .failed = &cause, .is_into_new_memory = given->are_new};
+    int32_t status = check_arguments(given, destination_count, error);
+    if (status == TSPAN_OK && given->count > 1 &&
+        (batch.jobs = calloc((size_t)given->count, sizeof *batch.jobs)) == NULL) {
         status = tsi_fail_memory(error, "a batch's jobs");
     }
     if (status == TSPAN_OK) {
-        status = copy_pairs(&given, &batch, error);
+        status = copy_pairs(given, &batch, error);
     }
     if (batch.jobs != &single) {
         free(batch.jobs);
@@ -192,4 +191,18 @@ int32_t tspan_batch_copy_into(tspan_tensor *const *sources, int64_t source_count
         *failed = cause;
     }
     return status;
+}
+
+int32_t tspan_batch_copy_into(tspan_tensor *const *sources, int64_t source_count,
+                              tspan_tensor *const *destinations, int64_t destination_count,
+                              uint32_t flags, tspan_stream stream, int64_t *failed,
+                              tspan_error *error) {
+    const pairs given = {sources, destinations, source_count, flags, stream, false};
+    return check_and_copy(&given, destination_count, failed, error);
+}
+
+int32_t tsi_copy_into_new(tspan_tensor *const *sources, tspan_tensor *const *destinations,
+                          int64_t count, uint32_t flags, int64_t *failed, tspan_error *error) {
+    const pairs given = {sources, destinations, count, flags, TSPAN_STREAM_UNSPECIFIED, true};
+    return check_and_copy(&given, count, failed, error);
 }

@@ -63,7 +63,9 @@ static int compare_jobs(const void *left, const void *right) {
 
 /* The longest group that starts at a job. */
 static tsi_copy_batch group_at(const tsi_copy_batch *batch, int64_t first) {
-    tsi_copy_batch group = {batch->jobs + first, 1, batch->non_blocking, batch->failed};
+    tsi_copy_batch group = *batch;
+    group.jobs += first;
+    group.count = 1;
     while (first + group.count < batch->count &&
            compare_groups(group.jobs, group.jobs + group.count) == 0) {
         group.count++;

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "copy/copy.h"
 #include "stream/order.h"
 #include "tensorspan_batch.h"
 
@@ -49,6 +50,45 @@ int32_t tsi_batch_begin(tsi_batch *batch, tspan_tensor *const *sources, int64_t 
     return TSPAN_OK;
 }
 
+/* Lets a second request keep the stream alive too. False if out of memory. */
+static bool share_keeper(tspan_request *request) {
+    if (request->stream_release && request->stream_release != release_stream_owner) {
+        tsi_stream_owner *owner = tsi_stream_owner_create(
+            (tsi_deleter){request->stream_context, request->stream_release});
+        if (!owner) {
+            return false;
+        }
+        request->stream_context = owner;
+        request->stream_release = release_stream_owner;
+    }
+    if (request->stream_release) {
+        atomic_fetch_add(&((tsi_stream_owner *)request->stream_context)->references, 1);
+    }
+    return true;
+}
+
+/* Where managed memory goes depends on whether it is copied. */
+static bool is_same_origin(const tspan_info *first, const tspan_info *second) {
+    return first->device_type == second->device_type && first->device_id == second->device_id &&
+           first->device_type != TSPAN_MANAGED;
+}
+
+void tsi_batch_reuse_stream(tsi_batch *batch, int64_t index) {
+    tsi_handover *last = index > 0 ? &batch->items[index - 1].handover : NULL;
+    if (last && last->stream_is_implicit && tsi_stream_is_cuda(last->request.stream) &&
+        last->request.device_type == TSPAN_CUDA &&
+        is_same_origin(&batch->sources[index - 1]->info, &batch->sources[index]->info) &&
+        share_keeper(&last->request)) {
+        tsi_handover *handover = &batch->items[index].handover;
+        handover->stream_is_implicit = true;
+        handover->request.flags &= ~TSPAN_TRANSIENT_STREAM;
+        handover->request.device_id = last->request.device_id;
+        handover->request.stream = last->request.stream;
+        handover->request.stream_context = last->request.stream_context;
+        handover->request.stream_release = last->request.stream_release;
+    }
+}
+
 /* The copies of one batch. Its arrays are parts of one allocation, and have room for every item. */
 typedef struct copies {
     int64_t count;
@@ -76,9 +116,8 @@ static int32_t allocate_and_copy(tsi_batch *batch, const copies *list, const tsp
                                  tspan_error *error) {
     TSI_TRY(allocate_all(batch, list, false, locked, error));
     int64_t failed = -1;
-    const int32_t status = tspan_batch_copy_into(list->sources, list->count, list->destinations,
-                                                 list->count, batch->request.flags & TSI_COPY_FLAGS,
-                                                 TSPAN_STREAM_UNSPECIFIED, &failed, error);
+    const int32_t status = tsi_copy_into_new(list->sources, list->destinations, list->count,
+                                             batch->request.flags & TSI_COPY_FLAGS, &failed, error);
     batch->failed = status != TSPAN_OK && failed >= 0 ? list->indices[failed] : -1;
     return status;
 }

@@ -27,6 +27,10 @@ typedef struct tsi_batch {
 int32_t tsi_batch_begin(tsi_batch *batch, tspan_tensor *const *sources, int64_t count,
                         const tspan_request *given, const char *consumer, tspan_error *error);
 
+/* Gives an item the GPU and the current stream that a framework named for the one before it, if
+ * both come from one device, so that the framework is not asked for each. */
+void tsi_batch_reuse_stream(tsi_batch *batch, int64_t index);
+
 /* Steps 2 to 4, which set each item's result. */
 int32_t tsi_batch_carry_out(tsi_batch *batch, tspan_error *error);
 

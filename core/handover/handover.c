@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "base/log.h"
+#include "copy/copy.h"
 #include "stream/order.h"
 #include "tensor/release.h"
 #include "tensorspan_batch.h"
@@ -90,13 +91,6 @@ int32_t tsi_handover_allocate(tsi_handover *handover, const tsi_allocation *want
     return TSPAN_OK;
 }
 
-static int32_t copy_into(tspan_tensor *source, tspan_tensor *copy, uint32_t flags,
-                         tspan_error *error) {
-    return flags ? tspan_batch_copy_into(&source, 1, &copy, 1, flags, TSPAN_STREAM_UNSPECIFIED,
-                                         NULL, error)
-                 : tspan_tensor_copy_into(source, copy, TSPAN_STREAM_UNSPECIFIED, error);
-}
-
 /* Steps 2 and 3. The library's own allocators can be slow, so they run with the lock dropped. */
 static int32_t make_copy(tsi_handover *handover, const tsi_allocation *wanted, tspan_tensor *source,
                          tspan_tensor **copy, tspan_error *error) {
@@ -110,7 +104,7 @@ static int32_t make_copy(tsi_handover *handover, const tsi_allocation *wanted, t
     int32_t status =
         *copy ? TSPAN_OK : tsi_handover_allocate(handover, wanted, source, NULL, copy, error);
     if (status == TSPAN_OK) {
-        status = copy_into(source, *copy, request->flags & TSI_COPY_FLAGS, error);
+        status = tsi_copy_into_new(&source, copy, 1, request->flags & TSI_COPY_FLAGS, NULL, error);
     }
     tsi_relock(is_brief ? NULL : request, state);
     if (status != TSPAN_OK) {

@@ -1,5 +1,6 @@
 /* What the core makes of a bridge's declarations. */
 #include "mirror.h"
+#include "tensorspan_batch.h"
 
 static _Alignas(64) float items[16] = {0, 1, 2};
 
@@ -46,6 +47,28 @@ Test(handover, the_current_stream_is_ordered_and_held) {
     tspan_tensor *tensor = exported(being_filled(TSPAN_CUDA), NULL);
     cr_assert(stream_holds == 1 && fake_cuda_count("host waits") == 0);
     assert_filled(tensor, TSPAN_CUDA, current);
+}
+
+Test(handover, a_batch_holds_the_current_stream_once_until_its_last_tensor_goes) {
+    tspan_tensor *sources[] = {being_filled(TSPAN_CUDA), being_filled(TSPAN_CUDA),
+                               being_filled(TSPAN_CUDA)};
+    void *objects[3];
+    export_fails = true;
+    ASSERT_FAILS(tspan_batch_export(mirror(), sources, 3, NULL, objects, NULL, &error),
+                 TSPAN_REFUSED, "said no");
+    cr_assert(tspan_collect(1) == 0 && stream_holds == 0);
+
+    export_fails = false;
+    ASSERT_OK(tspan_batch_export(mirror(), sources, 3, NULL, objects, NULL, &error));
+    cr_assert_eq(stream_holds, 1);
+    for (int i = 0; i < 3; i++) {
+        cr_assert_eq(INFO(objects[i])->stream, stream_of(current));
+        tspan_tensor_release(sources[i]);
+    }
+    tspan_bridge_release(mirror(), objects[0]);
+    tspan_bridge_release(mirror(), objects[1]);
+    cr_assert(tspan_collect(1) == 0 && stream_holds == 1);
+    assert_filled(objects[2], TSPAN_CUDA, current);
 }
 
 Test(handover, a_named_stream_comes_before_the_current_one) {
