@@ -9,8 +9,10 @@
 #include "tensor/dtype.h"
 #include "tensorspan_share.h"
 
+/* A caller who will copy wants no message, so the names in it are not made. */
 #define REFUSE(reason, format, ...)                                                                \
-    tsi_refuse(error, TSPAN_REASON_##reason, format "; " TSI_ALLOW_A_COPY, __VA_ARGS__)
+    (error ? tsi_refuse(error, TSPAN_REASON_##reason, format "; " TSI_ALLOW_A_COPY, __VA_ARGS__)   \
+           : TSPAN_REFUSED)
 
 /* Pinned memory is host memory, and managed memory is both. */
 static bool is_usable_on(const tspan_info *info, int32_t device_type, int32_t device_id) {
