@@ -74,6 +74,11 @@ enum tsi_progress tsi_gpu_progress(tsi_stream_ref ref, tsi_event **event, bool w
     return TSI_PASSED;
 }
 
+int32_t tsi_gpu_find_busy(int32_t device_id, const tspan_stream *streams, int32_t first,
+                          int32_t count) {
+    return count;
+}
+
 enum tsi_progress tsi_gpu_capture_progress(tsi_stream_ref ref) {
     return TSI_PASSED;
 }

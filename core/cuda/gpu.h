@@ -9,6 +9,10 @@
 
 #define TSI_MAX_GPUS 64
 
+/* The driver maps shareable GPU memory in units of this size. It is for estimates only: an
+ * allocation asks the driver. */
+#define TSI_GPU_SEGMENT_UNIT (INT64_C(2) << 20)
+
 /* A stream and enough to find its context: a real stream's own; for a default stream that of
  * `address`, if given and known; else the calling thread's on that GPU; else the primary one. */
 typedef struct tsi_stream_ref {
@@ -88,6 +92,10 @@ enum tsi_progress {
  * NULL at first and again once passed. A capturing stream has not, gets no event, and is never
  * awaited. Once there is an event, the stream itself is not touched again. */
 enum tsi_progress tsi_gpu_progress(tsi_stream_ref ref, tsi_event **event, bool wait);
+
+/* The index of the first stream of a GPU, from `first` on, that may have work; `count` if none. */
+int32_t tsi_gpu_find_busy(int32_t device_id, const tspan_stream *streams, int32_t first,
+                          int32_t count);
 
 /* TSI_PASSED unless work queued on the stream now would go into a graph or break a capture. */
 enum tsi_progress tsi_gpu_capture_progress(tsi_stream_ref ref);

@@ -68,6 +68,20 @@ enum tsi_progress tsi_gpu_progress(tsi_stream_ref ref, tsi_event **event, bool w
     return *event ? poll_event(event, wait) : poll_stream(ref, event, wait);
 }
 
+int32_t tsi_gpu_find_busy(int32_t device_id, const tspan_stream *streams, int32_t first,
+                          int32_t count) {
+    const tsi_stream_ref ref = {device_id, NULL, TSPAN_STREAM_LEGACY};
+    tsi_scope scope;
+    if (first < count && tsi_scope_enter(&scope, ref, NULL) == TSPAN_OK) {
+        while (first < count && !tsi_stream_is_capturing(streams[first]) &&
+               tsi_cu.cuStreamQuery(tsi_cuda_stream(streams[first])) == CUDA_SUCCESS) {
+            first++;
+        }
+        tsi_scope_leave(&scope);
+    }
+    return first;
+}
+
 enum tsi_progress tsi_gpu_capture_progress(tsi_stream_ref ref) {
     tsi_scope scope;
     enum tsi_progress progress = enter(&scope, ref);

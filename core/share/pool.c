@@ -79,7 +79,7 @@ static int64_t size_class(int64_t size) {
 /* The smallest idle segment that holds `size` without much waste. */
 static tsi_pool_entry *best_fit(tsi_pool *pool, int32_t device_type, int32_t device_id,
                                 int64_t size) {
-    const int64_t unit = device_type == TSPAN_CUDA ? INT64_C(2) << 20 : 4096;
+    const int64_t unit = device_type == TSPAN_CUDA ? TSI_GPU_SEGMENT_UNIT : 4096;
     tsi_pool_entry *best = NULL;
     for (uint32_t slot = 0; slot < pool->count; slot++) {
         const tsi_segment *segment = pool->entries[slot].segment;

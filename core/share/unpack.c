@@ -133,6 +133,10 @@ static int32_t open_tensor(const tsi_incoming *incoming, const tsi_wire_tensor *
     };
     const int32_t status =
         tsi_segment_tensor(segment, record->offset, layout, owner, tensor, error);
+    if (status == TSPAN_OK && layout.device_type == TSPAN_CUDA &&
+        body->segments[record->segment].serial && record->offset == 0) {
+        (*tensor)->traits |= TSI_HOLDS_SEGMENT; /* one tensor stands for all in the segment */
+    }
     return status == TSPAN_INVALID ? tsi_wire_fail(error, "a tensor has impossible strides")
                                    : status;
 }

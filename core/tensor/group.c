@@ -66,7 +66,8 @@ static void push(tsi_stream_group *group, tspan_tensor *guards) {
         next = guards->next;
         guards->next = group->waiting;
         group->waiting = guards;
-        group->waiting_bytes += tsi_clamp(guards->root->info.nbytes, 0, INT64_C(1) << 32);
+        const int64_t least = guards->root->traits & TSI_HOLDS_SEGMENT ? TSI_GPU_SEGMENT_UNIT : 0;
+        group->waiting_bytes += tsi_clamp(guards->root->info.nbytes, least, INT64_C(1) << 32);
     }
 }
 
@@ -120,7 +121,8 @@ static void sweep_streams(tsi_stream_group *group, tspan_tensor *guards, int64_t
     }
     const tspan_stream ordered = common_ordered_stream(guards);
     for (int32_t i = 0; status == TSPAN_OK && i < group->count; i++) {
-        if (group->streams[i] != ordered) {
+        i = tsi_gpu_find_busy(group->device_id, group->streams, i, group->count);
+        if (i < group->count && group->streams[i] != ordered) {
             const tsi_stream_ref ref = {group->device_id, NULL, group->streams[i]};
             status = tsi_guard_now(batch, ref, NULL, NULL);
         }

@@ -31,6 +31,7 @@ enum tsi_trait {
     TSI_OWN_MEMORY = 0x40,      /* the library allocated or mapped it */
     TSI_MADE_IN_CAPTURE = 0x80, /* the graph of the capture `capture_id` holds the memory too */
     TSI_ONLY_DESCRIBES = 0x100, /* a view that is bound as its parent is, so others can skip it */
+    TSI_HOLDS_SEGMENT = 0x200,  /* the sender cannot reuse a GPU segment until it is released */
 };
 
 typedef struct tsi_deleter {

@@ -2,6 +2,7 @@
 #include <semaphore.h>
 
 #include "mirror.h"
+#include "tensorspan_share.h"
 
 static char bytes[GPU_BYTES] = {7};
 static void *side;
@@ -146,6 +147,29 @@ Test(lending, memory_that_is_freed_in_stream_order_does_not_wait_for_that_stream
     fake_cuda_fill(0, current, INFO(tensor)->data, 2, GPU_BYTES);
     tspan_tensor_release(tensor);
     cr_assert_eq(tspan_collect(0), 0);
+}
+
+Test(lending, small_received_tensors_do_not_keep_many_segments_from_their_sender) {
+    table.list_streams = list_streams;
+    tspan_channel *sender, *receiver;
+    ASSERT_OK(tspan_channel_pair(NULL, &sender, &receiver, &error));
+    tspan_tensor *source = gpu_vector(memory, TSPAN_CUDA, 0, NULL);
+    const int64_t before = fake_cuda_count("cuMemCreate");
+    for (int round = 0; round < 200; round++) {
+        tspan_message *message;
+        tspan_tensor *received;
+        ASSERT_OK(tspan_channel_send(sender, &source, 1, NULL, 0, TSPAN_COPY_ALWAYS, -1, &error));
+        ASSERT_OK(tspan_channel_recv(receiver, NULL, -1, &message, &error));
+        ASSERT_OK(tspan_message_tensor(message, 0, &received, &error));
+        tspan_message_release(message);
+        tspan_tensor_release(exported(received, NULL));
+    }
+    const int64_t segments = fake_cuda_count("cuMemCreate") - before;
+    cr_assert(segments >= 1 && segments <= 9, "%d segments", (int)segments);
+    tspan_tensor_release(source);
+    tspan_channel_close(sender);
+    tspan_channel_close(receiver);
+    cr_assert_eq(tspan_collect(1), 0);
 }
 
 static sem_t may_synchronize;
