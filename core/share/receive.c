@@ -17,8 +17,8 @@
  * or one on the same core, it sleeps at once until some messages have come within PROMPT_TIME:
  * twice as many after each such miss in a row. Yielding would not do, since on a busy machine it
  * costs a time slice. */
-#define SPIN_TIME (TSI_MILLISECOND / 10)
-#define PROMPT_TIME (TSI_MILLISECOND / 5)
+#define SPIN_TIME (TSI_MILLISECOND / 5)
+#define PROMPT_TIME (2 * SPIN_TIME)
 #define MOST_MISSES 8
 
 static int32_t read_request(const tspan_request *given, tspan_request *request,
