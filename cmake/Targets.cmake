@@ -34,6 +34,14 @@ target_include_directories(tensorspan_headers INTERFACE
 target_include_directories(tensorspan_headers SYSTEM INTERFACE
                            "$<BUILD_INTERFACE:${TENSORSPAN_DLPACK_INCLUDE_DIR}>")
 
+# For what every call passes through, which gets a tenth faster. Never for a library that is
+# installed as an archive, since only the same GCC could link that. Clang would need another linker.
+function(tensorspan_optimize_at_link target)
+  if(CMAKE_C_COMPILER_ID STREQUAL "GNU" AND CMAKE_C_COMPILER_AR AND NOT TENSORSPAN_SANITIZE)
+    set_target_properties(${target} PROPERTIES INTERPROCEDURAL_OPTIMIZATION ON)
+  endif()
+endfunction()
+
 # Adds every subfolder of `parent` that has a CMakeLists.txt.
 function(tensorspan_add_folders parent)
   file(GLOB lists CONFIGURE_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/${parent}/*/CMakeLists.txt")

@@ -14,3 +14,4 @@ set_target_properties(tensorspan_ffi PROPERTIES VERSION ${PROJECT_VERSION}
 # A framework may call tspan_ffi_queue_release after the host has unloaded its module.
 target_link_options(tensorspan_ffi PRIVATE "LINKER:-z,nodelete" "LINKER:-Bsymbolic-functions")
 tensorspan_version_symbols(tensorspan_ffi)
+tensorspan_optimize_at_link(tensorspan_ffi)

@@ -17,6 +17,7 @@ add_library(tensorspan_python MODULE ${sources})
 target_link_libraries(tensorspan_python PRIVATE tensorspan::tensorspan tspan_cpython Python::Module)
 set_target_properties(tensorspan_python PROPERTIES OUTPUT_NAME _native PREFIX "" SUFFIX .abi3.so
                       LIBRARY_OUTPUT_DIRECTORY "${package}" INSTALL_RPATH "$ORIGIN/lib")
+tensorspan_optimize_at_link(tensorspan_python)
 
 # Copies the files of `from` and its subfolders that match the patterns to `to`.
 set(staged "")

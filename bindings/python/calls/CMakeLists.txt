@@ -9,6 +9,7 @@ target_include_directories(tensorspan_python_calls PRIVATE ..)
 target_link_libraries(tensorspan_python_calls PRIVATE tensorspan::ffi tspan_cpython Python::Module)
 set_target_properties(tensorspan_python_calls PROPERTIES OUTPUT_NAME _calls PREFIX "" SUFFIX .abi3.so
                       LIBRARY_OUTPUT_DIRECTORY "${package}" INSTALL_RPATH "$ORIGIN/lib")
+tensorspan_optimize_at_link(tensorspan_python_calls)
 if(SKBUILD)
   install(TARGETS tensorspan_python_calls LIBRARY DESTINATION . COMPONENT python)
 endif()
