@@ -31,11 +31,13 @@ class _Epoch:
         self._ahead: Upload | Exception | None = None
 
     def _start_next(self) -> Upload:
-        # The source may refill the memory that the last upload reads.
         latest, self._latest = self._latest, None
-        if latest:
+        if latest and self._source.may_refill:
             latest.synchronize()
-        self._latest = self._uploader.start(next(self._batches))
+        batch = next(self._batches)
+        if latest:  # or a loop that never waits for the GPU would hold any number of batches
+            latest.synchronize()
+        self._latest = self._uploader.start(batch)
         return self._latest
 
     def __iter__(self) -> Self:

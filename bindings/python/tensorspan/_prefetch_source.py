@@ -11,6 +11,7 @@ class Source:
     framework: str | None = None  # for the arrays of a framework that cannot go to the device
     device: str | None = None  # where the loader alone would put its batches, unless on the host
     may_read_ahead = True
+    may_refill = True  # the memory of one batch with the next, while an upload still reads it
     is_staged = False  # its batches have Staged leaves even if nothing is to be converted
 
     def __init__(self, loader: Any) -> None:
@@ -78,6 +79,8 @@ class _WorkerEpoch:
 
 
 class WorkerSource(Source):
+    may_refill = False  # a channel recycles only what every copy is done with
+
     def __init__(self, loader: Any, workers: type[Workers], persistent: bool) -> None:
         super().__init__(loader)
         self._make_workers = workers

@@ -61,13 +61,36 @@ def stage(batch: object) -> object:
 
 
 @functools.lru_cache(maxsize=64)
+def _torchs_own(current: Stream, device: str) -> Any:
+    """torch's object for its current stream, which torch is slow to give."""
+    del current
+    return importlib.import_module("torch").cuda.current_stream(device)
+
+
+class _OnTorchStream:
+    """As torch.cuda.stream(), without asking which stream is current."""
+
+    def __init__(self, cuda: Any, stream: Any, consumer: Any) -> None:
+        self._cuda, self._stream, self._consumer = cuda, stream, consumer
+        self._gpu = cuda.current_device()  # setting a stream selects its GPU too
+
+    def __enter__(self) -> None:
+        self._cuda.set_stream(self._stream)
+
+    def __exit__(self, *_: object) -> None:
+        self._cuda.set_stream(self._consumer)
+        if self._gpu != self._consumer.device_index:
+            self._cuda.set_device(self._gpu)
+
+
+@functools.lru_cache(maxsize=64)
 def _upload_stream(framework: str, gpu: int, consumer: Stream) -> _Guard:
     """What makes a second stream current. There is one for each consumer's stream, and it is kept,
     since frameworks cache memory by stream."""
-    del consumer
     module = importlib.import_module(framework)
     if framework == "torch":
-        return functools.partial(module.cuda.stream, module.cuda.Stream(gpu))
+        streams = module.cuda.Stream(gpu), _torchs_own(consumer, f"cuda:{gpu}")
+        return functools.partial(_OnTorchStream, module.cuda, *streams)
     if framework == "paddle":
         stream = module.device.Stream(device=f"gpu:{gpu}")
         return functools.partial(module.device.stream_guard, stream)
@@ -105,11 +128,12 @@ class Upload:
     def finish(self) -> Any:
         """The batch, ready on the framework's current stream."""
         for framework, device, stream, results in self.queued:
-            current_stream(framework, device).wait(stream)
-            if framework == "torch" and results:  # whose streams are shared, so others allocate too
-                consumer = importlib.import_module("torch").cuda.current_stream(device)
+            consumer = current_stream(framework, device)
+            consumer.wait(stream)
+            if framework == "torch":  # whose streams are shared, so others allocate too
+                torchs_own = _torchs_own(consumer, device)
                 for result in results:
-                    result.record_stream(consumer)
+                    result.record_stream(torchs_own)
             results.clear()
         batch, self.batch = self.batch, None
         return batch
