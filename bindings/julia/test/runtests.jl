@@ -21,8 +21,8 @@ function collect_everything()
     end
 end
 
-const FILES = split("headers arrays conversions views copies trees calls libraries streams " *
-                    "channels lifetime python")
+const FILES = split("headers arrays conversions views copies trees calls libraries onnx " *
+                    "streams channels lifetime python")
 
 @testset verbose = true "Tensorspan" begin
     @testset "$name" for name in (isempty(ARGS) ? FILES : ARGS)

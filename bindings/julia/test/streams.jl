@@ -1,37 +1,14 @@
-# The fake driver runs queued work only when something waits for it, so a missing wait always shows.
-
-const DRIVER = "libcuda.so.1"
-
-fake_count(what) = @ccall DRIVER.fake_cuda_count(what::Cstring)::Int64
-finish(stream) = @ccall DRIVER.fake_cuda_finish(0::Int32, ts.cuda_handle(stream)::Ptr{Cvoid})::Cvoid
-new_stream() = ts.unsafe_stream(@ccall DRIVER.fake_cuda_stream_create(0::Int32)::Ptr{Cvoid})
-
-function launch_fill(stream, t, byte)
-    @ccall DRIVER.fake_cuda_fill(0::Int32, ts.cuda_handle(stream)::Ptr{Cvoid},
-                                 ts.address(t)::Ptr{Cvoid}, byte::Int32, length(t)::Int64)::Cvoid
-end
-
-"The first item, as a kernel on `stream` would find it."
-read_on(stream, t) = (finish(stream); unsafe_load(Ptr{UInt8}(ts.address(t))))
-
-"Zeros, to which `producer` has yet to write sevens."
-function pending(producer; device="cuda:0", owner=nothing)
-    type = first(ts.device_code(device))
-    data = @ccall DRIVER.fake_cuda_alloc(0::Int32, type::Int32, 4::Int64)::Ptr{Cvoid}
-    t = ts.unsafe_from_buffer(data, UInt8, (4,); device, stream=producer, owner)
-    launch_fill(producer, t, 7)
-    return t
-end
+include("driver.jl")
 
 @testset "the consumer waits and the host does not" begin
     producer, consumer = new_stream(), new_stream()
-    t, waits = pending(producer), fake_count("host waits")
+    t, waits = pending(producer), IS_FAKE && fake_count("host waits")
     @test read_on(consumer, ts.require(t; stream=ts.UNORDERED)) == 0
     view = ts.require(t; stream=consumer)
     @test ts.stream(view) == consumer != producer
     @test !ts.isidle(producer)
     @test read_on(consumer, view) == 7
-    @test fake_count("host waits") == waits
+    IS_FAKE && @test fake_count("host waits") == waits
 end
 
 @testset "the host waits before it reads" begin
@@ -119,7 +96,7 @@ end
 
 @testset "a non-blocking copy or send does not wait for queued work" begin
     producer, (sender, receiver) = new_stream(), ts.channel_pair()
-    t, pinned = pending(producer), ts.empty(UInt8, (4,); device="pinned")
+    pinned, t = ts.empty(UInt8, (4,); device="pinned"), pending(producer)
     ts.copy!(pinned, t; non_blocking=true)
     download = ts.copy(t; device="pinned", non_blocking=true)
     @test download isa ts.Tensor && !ts.isidle(producer)
@@ -132,4 +109,4 @@ end
     @test Array(ts.recv(receiver; timeout=0).tensors["t"]) == [9, 9, 9, 9]
 end
 
-@test fake_count("misuses") == 0
+IS_FAKE && @test fake_count("misuses") == 0
