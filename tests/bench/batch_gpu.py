@@ -57,6 +57,10 @@ def batch_rows(torch, name, shapes, **options):
     cases = {
         "up": (
             lambda: ts.to(host, "torch", device="cuda"),
+            lambda: {key: value.cuda() for key, value in host.items()},
+        ),
+        "up, non-blocking": (
+            lambda: ts.to(host, "torch", device="cuda", non_blocking=True),
             lambda: {key: value.to("cuda", non_blocking=True) for key, value in host.items()},
         ),
         "down": (

@@ -28,6 +28,7 @@ class Repeated(Dataset[Any]):
         return self.sample, index
 
 
+REFILL_SECONDS = 0.4
 TOKENS = {"ids": torch.arange(512), "mask": torch.ones(512, dtype=torch.int64)}
 
 # A sample, the batch size, and the batches that each worker gives in a turn.
@@ -50,13 +51,15 @@ def rates(
     rounds: int,
     settle: Callable[[], object] = lambda: None,
 ) -> dict[str, float]:
-    """Batches a second. The clock stands still for those that were made in another's turn."""
+    """Batches a second. The clock stands still for those that were made in another's turn, and a
+    turn begins when the last loader's workers and pinning thread have filled their queues."""
     elapsed = 0.0
     count = workers * JOBS[job][2]
 
     def rival(batches: Iterator[Any]) -> Callable[[], None]:
         def run() -> None:
             nonlocal elapsed
+            time.sleep(REFILL_SECONDS)
             for _ in itertools.islice(batches, 2 * workers + 1):
                 pass
             settle()
