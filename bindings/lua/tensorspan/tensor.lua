@@ -129,10 +129,10 @@ function Tensor:to_dlpack(options)
   -- The hand-over comes first, so that the capsule can remember its stream.
   request.item_strides = true
   request.writable = request.writable or legacy
-  return sources.scope(function(temporaries)
-    temporaries.bound = core.tspan_tensor_require(self, request)
-    return native.to_dlpack(temporaries.bound, legacy)
-  end)
+  local bound = core.tspan_tensor_require(self, request)
+  local succeeded, result = pcall(native.to_dlpack, bound, legacy)
+  core.tspan_tensor_release(bound)
+  return succeeded and result or error(result, 0)
 end
 
 function Tensor:to_cai(version)
